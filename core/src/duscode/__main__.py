@@ -1,0 +1,3 @@
+from duscode.launcher import main
+
+main()

@@ -1,0 +1,1 @@
+"""The kernel's private parts. What plugins may use of them is named in `duscode.api`."""

@@ -1,0 +1,95 @@
+"""A session's tools. Everyday ones are listed in full; the rest are reached through one fixed pair."""
+
+import json
+from collections import Counter
+from typing import TYPE_CHECKING, Any
+
+from pydantic import Field
+
+from duscode._kernel.settings import CoreSettings
+from duscode.effects import Effect
+from duscode.errors import suggest
+from duscode.messages import ToolSpec
+from duscode.providers import Model
+from duscode.tools import Args, Call, Tool, ToolError
+
+if TYPE_CHECKING:
+    from duscode._kernel.session import Session
+
+USE_TOOL = "use_tool"
+_MOST_NAMES = 60
+_MOST_DESCRIBED = 6
+
+
+class DescribeArgs(Args):
+    query: str = Field(description="Tool names, or words to search for")
+
+
+class DescribeTools(Tool[DescribeArgs]):
+    name, description, args, concurrent = "describe_tools", "", DescribeArgs, True
+
+    def effects(self, args: DescribeArgs, call: Call) -> list[Effect]:
+        return []
+
+    async def run(self, args: DescribeArgs, call: Call) -> str:
+        tools, words = call.session.tools.all(), args.query.replace(",", " ").split()
+
+        def hits(tool: Tool[Any]) -> int:
+            return sum(word.lower() in f"{tool.group} {tool.name} {tool.description}".lower() for word in words)
+
+        found = [tools[w] for w in words if w in tools] or sorted(filter(hits, tools.values()), key=hits, reverse=True)
+        lines = [f"{t.name}: {t.description}\n{json.dumps(t.schema())}" for t in found[:_MOST_DESCRIBED]]
+        if rest := found[_MOST_DESCRIBED:]:
+            lines.append("Also: " + ", ".join(tool.name for tool in rest))
+        return "\n\n".join(lines) or f"No tool matches '{args.query}'."
+
+
+class Catalogue:
+    def __init__(self, session: "Session") -> None:
+        self._session = session
+        self._tools: dict[str, Tool[Any]] | None = None
+
+    def forget(self) -> None:
+        """Call it when a plugin's tools change. The frozen list stays; the model needs a note."""
+        self._tools = None
+
+    def all(self) -> dict[str, Tool[Any]]:
+        """Those that are switched on."""
+        if self._tools is None:
+            switches = self._session.settings(CoreSettings).tools
+            offered = self._session.hooks.collect("tools")
+            self._tools = {tool.name: tool for tool in offered if switches.get(tool.name, True)}
+        return self._tools
+
+    def find(self, name: str) -> Tool[Any]:
+        if name == DescribeTools.name:
+            return DescribeTools()
+        if name not in self.all():
+            self.forget()
+        if tool := self.all().get(name):
+            return tool
+        if self._session.settings(CoreSettings).tools.get(name) is False:
+            raise ToolError(f"The tool '{name}' is switched off in the settings. Do without it.")
+        names = ", ".join(list(self.all())[:_MOST_NAMES])
+        raise ToolError(f"There is no tool '{name}'.{suggest(name, self.all())} The tools are: {names}.")
+
+    def specs(self, model: Model) -> list[ToolSpec]:
+        in_full = ("always",) if model.small else ("always", "everyday")
+        listed = [tool for tool in self.all().values() if tool.listing in in_full]
+        specs = [ToolSpec(name=t.name, description=t.description, parameters=t.schema()) for t in listed]
+        if not (rest := [tool for tool in self.all().values() if tool.listing not in in_full]):
+            return specs
+        names = [tool.name for tool in rest if len(rest) <= _MOST_NAMES or not tool.group]
+        groups = Counter(tool.group for tool in rest if tool.name not in names)
+        names += [f"{count} tools of {group}" for group, count in groups.items()]
+        describing = f"Get the arguments of further tools: {', '.join(names)}."
+        using = {"name": {"type": "string"}, "args": {"type": "object", "additionalProperties": True}}
+        return [
+            *specs,
+            ToolSpec(name=DescribeTools.name, description=describing, parameters=DescribeTools().schema()),
+            ToolSpec(
+                name=USE_TOOL,
+                description="Call one of the further tools.",
+                parameters={"type": "object", "properties": using, "required": ["name", "args"]},
+            ),
+        ]

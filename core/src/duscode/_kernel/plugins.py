@@ -1,0 +1,187 @@
+"""Finds plugins and calls their hooks. pluggy cannot await, so the dispatcher walks its implementations."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from inspect import isawaitable
+from types import GeneratorType
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import pluggy
+from stevedore import ExtensionManager
+
+from duscode.errors import DusError, UsageError, suggest
+from duscode.events import Asked, Option
+from duscode.hooks import Habit, Hooks, Stop
+
+if TYPE_CHECKING:
+    from duscode._kernel.session import Session
+
+GROUP = "duscode.plugins"
+ESSENTIAL_GROUP = "duscode.essential"  # in metadata, so that it is known even when the import fails
+_PROTECTIONS = ("permission_rules", "secrets", "confine")
+
+
+class Implementation(NamedTuple):
+    plugin: str
+    function: Callable[..., Any]
+    wants: tuple[str, ...]
+
+    def __call__(self, arguments: Mapping[str, Any]) -> Any:
+        answer = self.function(*[arguments[name] for name in self.wants])
+        return list(answer) if isinstance(answer, GeneratorType) else answer
+
+
+class _EntryPoints(ExtensionManager[object]):
+    """Lists without importing, so that a plugin which is switched off costs nothing."""
+
+    ENTRY_POINT_CACHE: dict[str, Any] = {}  # noqa: RUF012
+
+    def _load_plugins(self, *args: object, **kwargs: object) -> list[Any]:
+        return []
+
+
+class Plugins:
+    """The engine's plugins."""
+
+    def __init__(self) -> None:
+        self._manager = pluggy.PluginManager("duscode")
+        self._manager.add_hookspecs(Hooks)
+        self._owners: dict[str, str] = {}
+        self._by_hook: dict[str, list[Implementation]] = {}
+        self.installed = {entry.name: entry for entry in _EntryPoints(GROUP).list_entry_points()}
+        self.loaded: list[str] = []
+        self.failed: dict[str, str] = {}
+        self.habits: dict[str, Habit] = {}
+        self.essential: set[str] = set()
+
+    def load(self, names: Collection[str]) -> None:
+        for name in sorted(names, reverse=True):  # pluggy calls the last one first
+            try:
+                self.add(name, self.installed[name].load())
+            except (Exception, SystemExit) as error:
+                self.failed[name] = f"{type(error).__name__}: {error}"
+
+    def add(self, name: str, plugin: object) -> None:
+        self._register(name, plugin)
+        self.loaded.append(name)
+        for implementation in self.implementations("habits"):
+            for habit in _listed(implementation({})) if implementation.plugin == name else ():
+                self._register(f"habit:{habit.name}", habit.hooks)
+                self.habits[habit.name], self._owners[f"habit:{habit.name}"] = habit, name
+
+    def _register(self, name: str, plugin: object) -> None:
+        self._by_hook.clear()
+        try:
+            self._manager.register(plugin, name)
+            for caller in self._manager.get_hookcallers(plugin) or ():
+                if not caller.has_spec():
+                    raise UsageError(f"there is no hook '{caller.name}'.{suggest(caller.name, vars(Hooks))}")
+        except Exception:
+            if self._manager.get_plugin(name) is plugin:
+                self._manager.unregister(name=name)
+            raise
+
+    def implementations(self, hook: str) -> list[Implementation]:
+        if hook not in self._by_hook:
+            found = reversed(getattr(self._manager.hook, hook).get_hookimpls())
+            self._by_hook[hook] = [Implementation(i.plugin_name, i.function, i.argnames) for i in found]
+        return self._by_hook[hook]
+
+    def collect(self, hook: str) -> list[Any]:
+        """For hooks that are asked before there is a session. A plugin that crashes counts as failed."""
+        answers = []
+        for implementation in self.implementations(hook):
+            try:
+                answers += _listed(implementation({}))
+            except Exception as error:
+                self.failed[implementation.plugin] = f"{type(error).__name__}: {error}"
+        return answers
+
+    def is_essential(self, name: str) -> bool:
+        declared = {entry.name for entry in _EntryPoints(ESSENTIAL_GROUP).list_entry_points()}
+        return self._owners.get(name, name) in self.essential | declared
+
+
+class Dispatcher:
+    """Calls hooks for one session, which has its own habits and its own record of crashes."""
+
+    def __init__(self, session: "Session") -> None:
+        self._session, self._plugins = session, session.engine.plugins
+        self.skipped: set[str] = set()  # habits that are switched off
+        self._waived: set[str] = set()
+        self._reported: set[str] = set()
+        self._blocking: dict[str, str] = {}
+
+    def attributed(self, hook: str, **arguments: Any) -> list[tuple[str, Any]]:
+        """Every answer to a plain hook, each with the name of its plugin."""
+        answers = []
+        for implementation in self._active(hook, arguments):
+            try:
+                answers += [(implementation.plugin, item) for item in _listed(implementation(arguments))]
+            except Exception as error:
+                self._crashed_in(hook, implementation.plugin, error)
+        return answers
+
+    def collect(self, hook: str, **arguments: Any) -> list[Any]:
+        """Every answer to a plain hook."""
+        return [answer for _, answer in self.attributed(hook, **arguments)]
+
+    async def gather(self, hook: str, *, until: type | None = None, **arguments: Any) -> list[Any]:
+        """Every answer to an async hook, or those up to the first that is an `until`."""
+        answers: list[Any] = []
+        for implementation in self._active(hook, arguments):
+            try:
+                answer = implementation(arguments)
+                if answer is not None:
+                    answers += _listed(await answer if isawaitable(answer) else answer)
+            except Stop:
+                raise
+            except Exception as error:
+                self._crashed_in(hook, implementation.plugin, error)
+            if until and answers and any(isinstance(answer, until) for answer in answers):
+                break
+        return answers
+
+    async def first(self, hook: str, **arguments: Any) -> Any:
+        return next(iter(await self.gather(hook, until=object, **arguments)), None)
+
+    def _active(self, hook: str, arguments: dict[str, Any]) -> Iterator[Implementation]:
+        arguments["session"] = self._session
+        for implementation in self._plugins.implementations(hook):
+            if implementation.plugin not in self.skipped and implementation.plugin not in self._waived:
+                yield implementation
+
+    def _crashed_in(self, hook: str, plugin: str, error: Exception) -> None:
+        if isinstance(error, UsageError):
+            raise error
+        self.crashed(plugin, error)
+        if hook in _PROTECTIONS:
+            raise DusError(f"The plugin '{plugin}' failed in `{hook}`, so nothing was run: {error}") from error
+
+    def crashed(self, plugin: str, error: Exception) -> None:
+        problem = str(error) if isinstance(error, DusError) else f"{type(error).__name__}: {error}"
+        if self._plugins.is_essential(plugin):
+            self._blocking[plugin] = problem
+        if plugin not in self._reported:
+            self._reported.add(plugin)
+            where = self._session.engine.record_crash(plugin, error, self._session.redactor)
+            self._session.notify(f"The plugin '{plugin}' failed: {problem}{where}", "error")
+
+    async def blocker(self) -> str | None:
+        """Why work cannot go on: an essential plugin crashed, and the user will not go on without it."""
+        while self._blocking:
+            plugin, problem = self._blocking.popitem()
+            title = f"The essential plugin '{plugin}' failed: {problem}"
+            options = [
+                Option(id="stop", label="Stop", recommended=True),
+                Option(id="waive", label="Go on without it"),
+            ]
+            answer = await self._session.ask(Asked(title=title, options=options))
+            if not answer or answer.option != "waive":
+                return f"{title}. Fix the cause, or switch it off with `dus plugins disable {plugin}`."
+            self._waived.add(plugin)
+        return None
+
+
+def _listed(answer: Any) -> list[Any]:
+    # Exact types: several answers are named tuples.
+    return [] if answer is None else list(answer) if type(answer) in (list, tuple) else [answer]

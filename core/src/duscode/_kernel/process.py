@@ -1,0 +1,211 @@
+"""The only way to start a process: no keys in its environment, no terminal, and nothing left behind."""
+
+import os
+import signal
+import subprocess
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Literal, NamedTuple
+
+import anyio
+
+from duscode.errors import DusError
+
+if TYPE_CHECKING:
+    from duscode._kernel.session import Session
+    from duscode.tools import Call
+
+MARK = "DUSCODE_PROCESS"  # inherited by all descendants, which finds even those that detach
+_NEVER_WAIT = {
+    "PAGER": "cat", "GIT_PAGER": "cat", "MANPAGER": "cat", "GIT_EDITOR": "false", "EDITOR": "false",
+    "VISUAL": "false", "GIT_TERMINAL_PROMPT": "0", "SSH_ASKPASS_REQUIRE": "never", "TERM": "dumb",
+    "DEBIAN_FRONTEND": "noninteractive", "NO_COLOR": "1",
+}  # fmt: skip
+
+
+@dataclass
+class Launch:
+    argv: Sequence[str]
+    folder: Path | None = None  # by default the session's
+    env: Mapping[str, str] = field(default_factory=dict)  # added to the session's
+    call: "Call | None" = None  # the call that this is for, which gives its origin
+    stdin: bool = False  # a pipe instead of nothing
+    stderr: Literal["merged", "apart", "dropped"] = "merged"
+    #: `by_mode` is for commands and checks; `none` for our own fixed commands, such as git plumbing.
+    sandbox: Literal["by_mode", "wanted", "required", "none"] = "by_mode"
+    network: bool = True  # False asks a sandbox for none at all
+    mounts: Sequence[tuple[Path, Path]] = ()  # asks a sandbox to show each first path at the second
+    confined: bool = False  # set by the plugin that confines it
+    pass_fds: Sequence[int] = ()
+    on_end: list[Callable[[], object]] = field(default_factory=list)
+
+
+class Finished(NamedTuple):
+    status: int
+    stdout: bytes
+    stderr: bytes
+
+
+class Process:
+    """Use it in `async with`: leaving ends whatever is left of it."""
+
+    def __init__(self, launch: Launch, folder: Path, env: Mapping[str, str]) -> None:
+        self.launch, self._mark = launch, env[MARK]
+        stderr = {"merged": subprocess.STDOUT, "apart": subprocess.PIPE, "dropped": subprocess.DEVNULL}
+        self._child = subprocess.Popen(
+            launch.argv,
+            cwd=folder,
+            env=env,
+            bufsize=0,
+            stdin=subprocess.PIPE if launch.stdin else subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=stderr[launch.stderr],
+            pass_fds=launch.pass_fds,
+            start_new_session=True,  # so it has no terminal to prompt on
+        )
+        self.pid = self._child.pid
+        self.left_children = False  # whether it ended with processes still running, which were ended too
+        self._pipes = [pipe for pipe in (self._child.stdin, self._child.stdout, self._child.stderr) if pipe]
+        for pipe in self._pipes:
+            os.set_blocking(pipe.fileno(), False)
+
+    async def __aenter__(self) -> "Process":
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def read(self, *, stderr: bool = False) -> AsyncIterator[bytes]:
+        """Its output, until it ends. A child that it leaves running cannot keep the pipe open."""
+        pipe: IO[bytes] = self._child.stderr if stderr else self._child.stdout  # type: ignore[assignment]
+        while not pipe.closed:
+            with anyio.move_on_after(0.05):
+                await anyio.wait_readable(pipe)
+            ended = self.status is not None  # first, so that its last words are still read
+            if chunk := pipe.read(65536):
+                yield chunk
+            elif chunk == b"" or ended:
+                return
+
+    async def write(self, data: bytes) -> None:
+        pipe: IO[bytes] = self._child.stdin  # type: ignore[assignment]
+        rest = memoryview(data)
+        while rest := rest[pipe.write(rest) or 0 :]:
+            await anyio.wait_writable(pipe)
+
+    def close_stdin(self) -> None:
+        if self._child.stdin:
+            self._child.stdin.close()
+
+    @property
+    def status(self) -> int | None:
+        """None while it runs. Once it has ended, so has its process group."""
+        if self._child.returncode is None and self._child.poll() is not None:
+            self.left_children = self._signal_group(signal.SIGKILL)
+        return self._child.returncode
+
+    async def wait(self) -> int:
+        pause = 0.001
+        while (status := self.status) is None:
+            if hasattr(os, "pidfd_open"):
+                with open(os.pidfd_open(self.pid), "rb", buffering=0) as exited:
+                    await anyio.wait_readable(exited)
+            else:
+                await anyio.sleep(pause := min(pause * 2, 0.1))
+        return status
+
+    async def kill(self) -> None:
+        """Ends it with all its descendants, after a moment to remove lock files and the like."""
+        with anyio.CancelScope(shield=True):
+            if self.status is None:
+                family = _family(self._mark, self.pid)
+                self._signal_group(signal.SIGTERM)
+                with anyio.move_on_after(0.05):
+                    await self.wait()
+                self._signal_group(signal.SIGKILL)
+                _kill(family)
+                await self.wait()
+                end_marked(self._mark)
+
+    async def close(self) -> None:
+        await self.kill()
+        for pipe in self._pipes:
+            if not pipe.closed:
+                anyio.notify_closing(pipe)
+                pipe.close()
+        while self.launch.on_end:
+            self.launch.on_end.pop()()
+
+    async def communicate(self, data: bytes = b"") -> Finished:
+        """Its exact, unmasked output. For plumbing whose output is bounded, not for showing."""
+        output: dict[bool, list[bytes]] = {False: [], True: []}
+
+        async def drain(stderr: bool) -> None:
+            output[stderr] += [chunk async for chunk in self.read(stderr=stderr)]
+
+        async with self, anyio.create_task_group() as group:
+            group.start_soon(drain, False)
+            if self._child.stderr:
+                group.start_soon(drain, True)
+            if data:
+                with suppress(BrokenPipeError):
+                    await self.write(data)
+            self.close_stdin()
+            status = await self.wait()
+        return Finished(status, b"".join(output[False]), b"".join(output[True]))
+
+    def _signal_group(self, number: int) -> bool:
+        try:
+            os.killpg(self.pid, number)
+        except (ProcessLookupError, PermissionError):
+            return False
+        return True
+
+
+async def start(session: "Session", launch: Launch) -> Process:
+    try:
+        await session.hooks.gather("confine", launch=launch)
+        if launch.sandbox == "required" and not launch.confined:
+            raise DusError(f"{launch.argv[0]} runs only in a sandbox, and there is none. See `dus doctor`.")
+        # Stop ends the processes of calls. A server's belong to whoever started it.
+        owner = "task" if launch.call else "plugin"
+        session.ran_commands |= bool(launch.call)
+        mark = {MARK: f"{session.id}/{owner}/{os.urandom(4).hex()}"}
+        env = {**session.process_env, **_NEVER_WAIT, **launch.env, **mark}
+        try:
+            return Process(launch, launch.folder or session.folder, env)
+        except (OSError, ValueError) as error:
+            raise DusError(f"Cannot start {launch.argv[0]}: {error}") from error
+    except BaseException:
+        while launch.on_end:
+            launch.on_end.pop()()
+        raise
+
+
+def end_marked(mark: str) -> None:
+    """Ends every process whose mark starts so."""
+    _kill(_family(mark))
+
+
+def _family(mark: str, root: int | None = None) -> set[int]:
+    """Found by the mark, and by descent for those that cleared their environment."""
+    import psutil
+
+    parents, family = {}, {root} if root else set()
+    for pid in psutil.pids():
+        with suppress(psutil.Error, OSError):
+            process = psutil.Process(pid)
+            parents[pid] = process.ppid()
+            if process.environ().get(MARK, "").startswith(mark):
+                family.add(pid)
+    while children := {pid for pid, parent in parents.items() if parent in family} - family:
+        family |= children
+    return family - {root, os.getpid()}
+
+
+def _kill(pids: set[int]) -> None:
+    for pid in pids:
+        with suppress(ProcessLookupError, PermissionError):
+            os.kill(pid, signal.SIGKILL)

@@ -1,0 +1,114 @@
+"""Where plugins meet without importing each other: ask `session.service(Contract)`, and work without it on None."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
+
+if TYPE_CHECKING:
+    from duscode._kernel.task import Task
+    from duscode.messages import Result, Usage
+
+
+class Modes(Protocol):
+    @property
+    def current(self) -> Literal["plan", "ask", "workspace", "auto"]: ...
+
+
+class Guards(Protocol):
+    def is_secret(self, path: Path) -> bool:
+        """The one rule about secret files, for reading, searching, indexing and attaching."""
+
+
+class Sandbox(Protocol):
+    async def problem(self) -> str | None:
+        """Why commands cannot be confined here; None when they can."""
+
+
+class Instruction(NamedTuple):
+    path: Path
+    text: str
+
+
+class InstructionReader(NamedTuple):
+    name: str
+    precedence: int  # higher wins, and is cut last
+    read: Callable[[Path], Iterable[Instruction]]
+
+
+class Definition(NamedTuple):
+    name: str
+    kind: str
+    path: str  # relative to the checkout, as every path of the index is
+    line: int
+    end_line: int
+    signature: str
+
+
+class Index(Protocol):
+    """Answers from what is indexed so far; none of these waits for a first index."""
+
+    async def rank(self, request: str, limit: int = 10) -> list[str]: ...
+    async def outline(self) -> str: ...
+    async def definitions(self, path: str) -> list[Definition]: ...
+    async def dependents(self, path: str) -> list[str]: ...
+    async def covering_tests(self, path: str) -> list[str]: ...
+
+
+class LanguageServer(NamedTuple):
+    name: str
+    commands: Sequence[Sequence[str]]  # the first whose program is installed is used
+    languages: Mapping[str, str]  # file suffix -> language id
+    root_markers: Sequence[str] = ()
+    needs_sandbox: bool = False
+    options: Mapping[str, Any] = {}
+
+
+class References(Protocol):
+    async def references(self, path: str, line: int, name: str) -> list[tuple[str, int]] | None:
+        """Paths and lines that use the definition; None when no running server can say."""
+
+
+class FileChange(NamedTuple):
+    path: str  # relative to the checkout
+    status: Literal["added", "modified", "deleted"]
+    added: int
+    removed: int
+    diff: str
+
+
+class Snapshots(Protocol):
+    async def changes(self, task: Task) -> list[FileChange] | None:
+        """What the task has changed so far, by tool or by command; None when that cannot be told."""
+
+    async def fingerprint(self) -> str | None:
+        """Equal for two moments exactly when the checkout's files are."""
+
+    async def original(self, task: Task, path: str) -> bytes | None:
+        """A file as it was before the task; None when it did not exist."""
+
+    def baseline(self, task: Task) -> AbstractAsyncContextManager[Path | None]:
+        """A scratch folder with the checkout's files as they were before the task, without ignored ones."""
+
+
+class FailedCheck(NamedTuple):
+    command: str
+    result: Result
+    rerun: Callable[[], Awaitable[Result]]
+
+
+class Explanation(NamedTuple):
+    kind: str  # "preexisting", "flaky", "environment", or a team's own
+    detail: str
+
+
+class Prices(Protocol):
+    def cost(self, model: str, usage: Usage) -> float | None:
+        """US dollars; None when the price is unknown."""
+
+
+class Plan(Protocol):
+    def steps(self) -> list[tuple[str, str]]:
+        """The state and text of each step of the session's checklist."""

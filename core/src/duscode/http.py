@@ -1,0 +1,165 @@
+"""HTTP for providers: open connections, server-sent events, and failures that say what to do next."""
+
+import json
+import re
+import ssl
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import anyio
+import httpx
+
+from duscode.http_errors import failure
+from duscode.providers import ProviderError
+
+if TYPE_CHECKING:
+    from duscode._kernel.session import Session
+
+SILENCE_SECONDS = 300.0  # a local model may think this long over a new prompt
+MAX_REPLY_BYTES = 128 * 2**20
+_LINE_END = re.compile(rb"\r\n|\n|\r")
+
+
+class ServerEvent(NamedTuple):
+    name: str
+    data: str
+
+
+class _Connections:
+    """Shared by an engine's sessions. A bare transport: a client's cookies and redirects only cost time."""
+
+    def __init__(self) -> None:
+        self._transports: dict[tuple[object, ...], httpx.AsyncHTTPTransport] = {}
+
+    def to(self, url: httpx.URL, env: Mapping[str, str]) -> httpx.AsyncHTTPTransport:
+        proxy, authorities = _proxy_for(url, env), (env.get("SSL_CERT_FILE"), env.get("SSL_CERT_DIR"))
+        key = (url.scheme, proxy, authorities)
+        if key not in self._transports:
+            tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # trusts nobody, and loads nothing
+            if url.scheme == "https":
+                tls = (
+                    ssl.create_default_context(cafile=authorities[0], capath=authorities[1])
+                    if any(authorities)
+                    else httpx.create_ssl_context(trust_env=False)
+                )
+            limits = httpx.Limits(max_connections=None, keepalive_expiry=60)
+            self._transports[key] = httpx.AsyncHTTPTransport(verify=tls, proxy=proxy, limits=limits)
+        return self._transports[key]
+
+    async def close(self) -> None:
+        for transport in self._transports.values():
+            await transport.aclose()
+
+
+def _proxy_for(url: httpx.URL, env: Mapping[str, str]) -> str | None:
+    def variable(name: str) -> str:
+        return env.get(name) or env.get(name.upper(), "")
+
+    exempt = ["localhost", "127.0.0.1", "::1", *variable("no_proxy").replace(",", " ").split()]
+    if any(name == "*" or f".{url.host}".endswith(f".{name.lstrip('.')}") for name in exempt):
+        return None
+    return variable(f"{url.scheme}_proxy") or variable("all_proxy") or None
+
+
+@asynccontextmanager
+async def open_response(
+    session: "Session",
+    url: str,
+    headers: Mapping[str, str],
+    body: bytes | None = None,
+    silence: float = SILENCE_SECONDS,
+) -> AsyncIterator[httpx.Response]:
+    """POSTs a JSON `body`, or GETs without one. Every failure, also while reading, is a `ProviderError`."""
+
+    def connections() -> _Connections:
+        session.engine.on_close((made := _Connections()).close)
+        return made
+
+    timeout = {"connect": min(silence, 15), "read": silence, "write": silence, "pool": None}
+    sent = {"user-agent": "duscode", "content-type": "application/json", **headers}
+    place = re.sub(r"//[^/]*@|\?.*", lambda found: "//" * found[0].startswith("//"), url)  # no credentials
+    try:
+        request = httpx.Request(
+            "POST" if body else "GET", url, headers=sent, content=body, extensions={"timeout": timeout}
+        )
+        transport = session.engine.state(_Connections, connections).to(request.url, session.env)
+        response = await transport.handle_async_request(request)
+        try:
+            if response.status_code >= 300:
+                raise failure(response.status_code, await read_json(response), response.headers)
+            yield response
+        finally:
+            with anyio.CancelScope(shield=True):
+                await response.aclose()
+    except (
+        httpx.InvalidURL,
+        httpx.UnsupportedProtocol,
+        httpx.LocalProtocolError,
+        UnicodeEncodeError,
+    ) as error:
+        raise ProviderError(f"Cannot send to '{place}'. Check its http:// or https://, and the key.") from error
+    except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
+        text = f"Cannot reach {place} ({str(error) or 'timed out'}). Check the address and that the server is running."
+        raise ProviderError(text, "bad_request" if "CERTIFICATE" in str(error) else "transient") from error
+    except httpx.TimeoutException as error:
+        raise ProviderError(f"{place} was silent for {silence:g} s.", "transient") from error
+    except httpx.RequestError as error:
+        raise ProviderError(
+            f"The connection to {place} broke: {error or type(error).__name__}.", "transient"
+        ) from error
+
+
+async def get_json(session: "Session", url: str, headers: Mapping[str, str], seconds: float = 15) -> Any:
+    async with open_response(session, url, headers, silence=seconds) as response:
+        return await read_json(response)
+
+
+async def read_json(response: httpx.Response) -> Any:
+    """The body's JSON value; its text when it is not JSON."""
+    body = b"".join([chunk async for chunk in _bounded(response)])
+    try:
+        return json.loads(body)
+    except ValueError:
+        return body.decode(errors="replace")
+
+
+async def _bounded(response: httpx.Response) -> AsyncIterator[bytes]:
+    size = 0
+    async for chunk in response.aiter_bytes():
+        if (size := size + len(chunk)) > MAX_REPLY_BYTES:
+            raise ProviderError(f"The reply went past {MAX_REPLY_BYTES >> 20} MiB without ending. Set `maxOutput`.")
+        yield chunk
+
+
+async def server_events(response: httpx.Response) -> AsyncIterator[ServerEvent]:
+    """More forgiving than the standard, as real servers need: `error:` is an event, and so is an unclosed last one."""
+    name, data = "", []
+    async for line in _lines(response):
+        field, _, value = line.partition(":")
+        if field == "data":
+            data.append(value.removeprefix(" "))
+        elif field == "event":
+            name = value.strip()
+        elif field == "error":
+            yield ServerEvent("error", value.strip())
+        elif line.startswith("{"):  # a bare JSON body where a stream was promised
+            yield ServerEvent("", line)
+        elif not line:
+            if any(data) or name == "error":
+                yield ServerEvent(name, "\n".join(data))
+            name, data = "", []
+
+
+async def _lines(response: httpx.Response) -> AsyncIterator[str]:
+    """Split on bytes, since text has further line breaks (U+2028) that are data here."""
+    unfinished, after_cr = bytearray(), False
+    async for chunk in _bounded(response):
+        first, *rest = _LINE_END.split(chunk.removeprefix(b"\n") if after_cr else chunk)
+        after_cr = chunk.endswith(b"\r")
+        unfinished += first
+        for piece in rest:
+            yield unfinished.decode("utf-8-sig", "replace")
+            unfinished = bytearray(piece)
+    yield unfinished.decode("utf-8-sig", "replace")
+    yield ""

@@ -1,0 +1,89 @@
+"""Writing files so that a crash or a full disk leaves the old content or the new, never a mix."""
+
+import fcntl
+import json
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from duscode.errors import UsageError
+
+
+def write_atomically(path: Path, content: bytes, *, private: bool = False, sync: bool = True) -> None:
+    """Replaces what `path` points to. A symlink stays one, and an existing file keeps its mode and owner."""
+    target = os.path.realpath(path)
+    folder = os.path.dirname(target)
+    try:
+        old = os.stat(target)
+    except FileNotFoundError:
+        old = None
+        os.makedirs(folder, 0o700 if private else 0o777, exist_ok=True)
+    draft = os.path.join(folder, f".dus-{os.urandom(6).hex()}.tmp")
+    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if private or old else 0o666)
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(content)
+            file.flush()
+            if old and not private:
+                with suppress(PermissionError):
+                    os.fchown(descriptor, old.st_uid, old.st_gid)
+                os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
+            if sync:
+                os.fsync(descriptor)
+        os.replace(draft, target)
+    except BaseException:
+        os.unlink(draft)
+        raise
+    if sync:
+        with _opened(folder) as directory:
+            os.fsync(directory)
+
+
+def read_json(path: Path, version: int = 1) -> dict[str, Any]:
+    """The object in a settings-like file, without its `version`; empty when there is no file."""
+    try:
+        return parse_json(path.read_bytes(), path, version)
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def parse_json(content: bytes, path: Path, version: int = 1) -> dict[str, Any]:
+    try:
+        data = json.loads(content) if content.strip() else {}
+    except json.JSONDecodeError as error:
+        where = f"{path}, line {error.lineno}, column {error.colno}"
+        advice = "JSON takes straight double quotes, and no comments or trailing commas."
+        raise UsageError(f"{where}: {error.msg}. {advice} The file was left as it is.") from error
+    except UnicodeDecodeError as error:
+        raise UsageError(f"{path} is not UTF-8. Save it as UTF-8; it was left as it is.") from error
+    if not isinstance(data, dict):
+        raise UsageError(f"{path} must hold one JSON object, in braces.")
+    if (found := data.pop("version", version)) not in range(1, version + 1):
+        raise UsageError(f"{path} has format version {found!r}; this Duscode reads {version}. Update Duscode.")
+    return data
+
+
+@contextmanager
+def editing_json(path: Path, version: int = 1, *, private: bool = True) -> Iterator[dict[str, Any]]:
+    """Change the yielded object in place. Other processes wait, and a broken file is never overwritten."""
+    path.parent.mkdir(0o700 if private else 0o777, parents=True, exist_ok=True)
+    with _opened(path.parent) as folder:
+        fcntl.flock(folder, fcntl.LOCK_EX)  # the folder, because the file itself is replaced
+        data = read_json(path, version)
+        yield data
+        text = json.dumps({"version": version, **data}, indent=2, ensure_ascii=False) + "\n"
+        write_atomically(path, text.encode(), private=private)
+
+
+@contextmanager
+def _opened(folder: str | Path) -> Iterator[int]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
