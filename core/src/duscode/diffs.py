@@ -1,46 +1,53 @@
 """Diffs for people to read."""
 
 from collections.abc import Iterator
+from typing import Any
 
-_CONTEXT = 3
-_MOST_COMPARED = 4000  # lines; difflib takes quadratic time
 MAX_DIFF_LINES = 4000
+_CONTEXT = 3
+_MOST_COMPARED = 40_000  # lines; difflib takes quadratic time
 
 
 def unified_diff(name: str, before: str | None, after: str | None) -> str:
     """None stands for a file that does not exist. Quick for a small change in a large file."""
-    old, new = _lines(before), _lines(after)
-    start = next((n for n, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
-    ends = zip(reversed(old[start:]), reversed(new[start:]), strict=False)
-    same_end = next((n for n, (a, b) in enumerate(ends) if a != b), min(len(old), len(new)) - start)
-    start, same_end = max(0, start - _CONTEXT), max(0, same_end - _CONTEXT)
-    lines = list(_hunks(old[start : len(old) - same_end], new[start : len(new) - same_end], start))
+    if before == after:
+        return ""
+    lines = [line[:2000] for line in _hunks(_lines(before), _lines(after))]
     if len(lines) > MAX_DIFF_LINES:
         lines[MAX_DIFF_LINES:] = [f"[{len(lines) - MAX_DIFF_LINES:,} more lines]"]
-    head = [
-        "--- " + ("/dev/null" if before is None else f"a/{name}"),
-        "+++ " + ("/dev/null" if after is None else f"b/{name}"),
-    ]
-    return "" if before == after else "\n".join([*head, *(line[:2000] for line in lines)]) + "\n"
+    source, target = "/dev/null" if before is None else f"a/{name}", "/dev/null" if after is None else f"b/{name}"
+    return "\n".join([f"--- {source}", f"+++ {target}", *lines, ""])
 
 
-def _hunks(old: list[str], new: list[str], offset: int) -> Iterator[str]:
+def _hunks(old: list[str], new: list[str]) -> Iterator[str]:
     from difflib import SequenceMatcher
 
-    if len(old) + len(new) > _MOST_COMPARED * 10:
-        groups = [[("replace", 0, len(old), 0, len(new))]]
-    else:
-        matcher = SequenceMatcher(None, old, new, autojunk=len(old) + len(new) > _MOST_COMPARED)
-        groups = list(matcher.get_grouped_opcodes(_CONTEXT))
+    # Only what lies between the equal start and the equal end is compared.
+    start = _equal_count(old, new)
+    end = _equal_count(old[start:][::-1], new[start:][::-1])
+    old_end, new_end = len(old) - end, len(new) - end
+    middle: list[Any] = [("replace", 0, old_end - start, 0, new_end - start)]
+    if 2 < (size := old_end + new_end - 2 * start) <= _MOST_COMPARED:
+        middle = SequenceMatcher(None, old[start:old_end], new[start:new_end], autojunk=size > 2000).get_opcodes()
+    whole: Any = SequenceMatcher()
+    whole.opcodes = [
+        ("equal", 0, start, 0, start),
+        *((tag, *(start + at for at in places)) for tag, *places in middle if size),
+        ("equal", old_end, len(old), new_end, len(new)),
+    ]
+    for group in whole.get_grouped_opcodes(_CONTEXT) if size else ():
+        yield f"@@ -{_span(group[0][1], group[-1][2])} +{_span(group[0][3], group[-1][4])} @@"
+        for tag, old_first, old_last, new_first, new_last in group:
+            yield from ((" " if tag == "equal" else "-") + line for line in old[old_first:old_last])
+            yield from ("+" + line for line in new[new_first:new_last] if tag != "equal")
 
-    def span(first: int, last: int) -> str:
-        return f"{offset + first + (last > first)},{last - first}"
 
-    for group in groups:
-        yield f"@@ -{span(group[0][1], group[-1][2])} +{span(group[0][3], group[-1][4])} @@"
-        for tag, old_start, old_end, new_start, new_end in group:
-            yield from ((" " if tag == "equal" else "-") + line for line in old[old_start:old_end])
-            yield from ("+" + line for line in new[new_start:new_end] if tag != "equal")
+def _equal_count(old: list[str], new: list[str]) -> int:
+    return next((n for n, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
+
+
+def _span(first: int, last: int) -> str:
+    return f"{first + (last > first)},{last - first}"
 
 
 def _lines(text: str | None) -> list[str]:
