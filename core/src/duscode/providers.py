@@ -62,6 +62,7 @@ class ProviderError(DusError):
     window: int | None = None
     ceiling: int | None = None
     usage: Usage | None = None  # what the failed request was billed, if known
+    taught_window: bool = False  # set by the kernel: the model's window was lowered because of this
 
     def __str__(self) -> str:
         return self.message
