@@ -46,7 +46,7 @@ async def _version(session: "Session", args: Args) -> Output:
 async def _trust(session: "Session", args: TrustArgs) -> str:
     settings = session.settings
     if args.revoke:
-        settings.trust.accept({})
+        settings.trust.revoke()
         return "This project is no longer trusted."
     paths = [settings.project_file, *session.hooks.collect("trusted_files")]
     contents = {path: path.read_bytes() for path in paths if path.is_file()}

@@ -82,10 +82,13 @@ class Trust:
         return bool(accepted.get(self._checkout.relative(path)) == hashlib.sha256(content).hexdigest())
 
     def accept(self, contents: Mapping[Path, bytes]) -> None:
-        """Replaces all that is trusted in this project."""
         digests = {self._checkout.relative(p): hashlib.sha256(c).hexdigest() for p, c in contents.items()}
         with editing_json(self._file) as data:
-            data.setdefault("projects", {})[self._project] = digests
+            data.setdefault("projects", {}).setdefault(self._project, {}).update(digests)
+
+    def revoke(self) -> None:
+        with editing_json(self._file) as data:
+            data.get("projects", {}).pop(self._project, None)
 
 
 class Stack:
