@@ -129,6 +129,7 @@ class Prompt(Logged):
     model: str
     system: str
     tools: list[ToolSpec]
+    small: bool = False  # it was built for a small window
 
 
 class Summary(Logged):

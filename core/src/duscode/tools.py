@@ -44,7 +44,8 @@ class Tool(Generic[A]):
     description: str
     args: type[A]
     #: `always` is listed in full; `everyday` too, except on small windows; `by_name` is looked up on demand.
-    listing: Literal["always", "everyday", "by_name"] = "everyday"
+    #: `unlisted` is not mentioned, but works when it is called.
+    listing: Literal["always", "everyday", "by_name", "unlisted"] = "everyday"
     #: A large catalogue is listed by this name alone.
     group: str = ""
     #: Whether it may run beside its neighbours in a reply, as tools that only read may.

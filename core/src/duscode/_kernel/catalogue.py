@@ -77,7 +77,7 @@ class Catalogue:
         in_full = ("always",) if model.small else ("always", "everyday")
         listed = [tool for tool in self.all().values() if tool.listing in in_full]
         specs = [ToolSpec(name=t.name, description=t.description, parameters=t.schema()) for t in listed]
-        if not (rest := [tool for tool in self.all().values() if tool.listing not in in_full]):
+        if not (rest := [tool for tool in self.all().values() if tool.listing not in (*in_full, "unlisted")]):
             return specs
         names = [tool.name for tool in rest if len(rest) <= _MOST_NAMES or not tool.group]
         groups = Counter(tool.group for tool in rest if tool.name not in names)

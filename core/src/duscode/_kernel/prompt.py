@@ -24,9 +24,10 @@ You are Dus, a coding agent working in the user's repository. Carry each task th
 async def freeze_prompt(task: "Task") -> Prompt:
     session = task.session
     prompt = session.log.context.prompt
-    if prompt and prompt.model == task.model.id:
+    if prompt and (prompt.model, prompt.small) == (task.model.id, task.model.small):
         return prompt
     sections = [Section(_CONDUCT, 0), Section(f"Working folder: {session.folder} ({sys.platform})", 50)]
     sections += await session.hooks.gather("prompt_sections")
     system = "\n\n".join(section.text for section in sorted(sections, key=lambda s: s.order) if section.text)
-    return session.log.append(Prompt(model=task.model.id, system=system, tools=session.tools.specs(task.model)))
+    tools = session.tools.specs(task.model)
+    return session.log.append(Prompt(model=task.model.id, system=system, tools=tools, small=task.model.small))

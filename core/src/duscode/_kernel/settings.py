@@ -43,11 +43,30 @@ class Convenience:
 class ModelSettings(Group):
     context_window: int | None = Field(None, gt=0, description="Tokens that the model can read")
     max_output: int | None = Field(None, gt=0, description="The most tokens that the model can write")
+    reasoning: list[Reasoning] | None = Field(None, description="The reasoning depths that the model takes")
+    enabled: bool | None = Field(None, description="True offers it in menus; false keeps it from being picked")
+
+
+class EndpointSettings(Group):
+    wire: str | None = Field(None, description="The API that a further endpoint speaks, as its plugin is named")
+    base_url: str = Field("", description="The address, as the vendor's own SDK takes it")
+    api_key: str = Field("", description="The key itself")
+    api_key_env: str = Field("", description="The variable that holds the key, instead of NAME_API_KEY")
+    api_key_command: str = Field("", description="A shell command that prints the key")
+    key_header: str = Field("", description="The header that carries the bare key, instead of the usual one")
+    headers: dict[str, str] = Field({}, description="Further headers; ${NAME} stands for a variable")
+    proxy: str = Field("", description="A proxy's URL, instead of the environment's")
+    ca_bundle: str = Field("", description="A PEM file of further certificate authorities")
+    reasoning: list[Reasoning] | None = Field(None, description="The reasoning depths that its models take")
+    web_search: bool = Field(False, description="Whether the provider's own web search is on")
+    local: bool | None = Field(None, description="Whether to ask it for its window before each task")
+    enabled: bool = Field(True, description="False keeps it from being used")
 
 
 class CoreSettings(Settings):
     model: str | None = Field(None, description="The model, as PROVIDER/MODEL")
     models: dict[str, ModelSettings] = Field({}, description="What is known of each PROVIDER/MODEL")
+    providers: dict[str, EndpointSettings] = Field({}, description="Each provider's address and key, by name")
     reasoning: Reasoning | None = Field(None, description="How deeply the model thinks")
     max_output: int = Field(0, ge=0, description="Output tokens per request; 0 leaves it to the provider")
     max_turns: int = Field(150, ge=0, description="Steps before a task carries on once, then stops; 0 is off")

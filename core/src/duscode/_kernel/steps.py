@@ -98,6 +98,10 @@ async def _repair(task: "Task", error: ProviderError) -> bool:
         dropped = "images" if error.kind == "images" else "earlier reasoning"
         session.notify(f"The provider refused the conversation's {dropped}, so it is resent without.", "warning")
         return True
+    if error.taught_window:
+        await freeze_prompt(task)  # it shrinks for a small window, which may be enough
+        if session.log.context.tokens < task.model.window:
+            return True
     return bool(await session.hooks.first("recover", task=task, error=error))
 
 

@@ -31,9 +31,9 @@ def replace(text: str, old: str, new: str, everywhere: bool = False) -> tuple[st
         if text:
             raise ToolError("old_text is empty, so it names no place. Give the lines around the change.")
         return bom + new, 1
-    places = _find(text, old, new.replace("\r\n", "\n"), everywhere)
+    places = find(text, old, new.replace("\r\n", "\n"), everywhere)
     if not places:
-        raise ToolError(f"old_text is not in the file. {_nearest(text, old)}")
+        raise ToolError(f"old_text is not in the file. {nearest(text, old)}")
     if len(places) > 1 and not everywhere:
         lines = ", ".join(str(text.count("\n", 0, place.start) + 1) for place in places)
         raise ToolError(f"old_text matches at lines {lines}. Add lines around it, or set replace_all.")
@@ -54,14 +54,14 @@ def line_ending(text: str, at: int = 0) -> str:
     return "\r\n" if end > 0 and text[end - 1] == "\r" else "\n"
 
 
-def _find(text: str, old: str, new: str, everywhere: bool) -> list[Place]:
+def find(text: str, old: str, new: str, everywhere: bool, whole_lines: bool = False) -> list[Place]:
     """The places that the strictest successful way finds."""
-    attempts = [(old, new, False), *_without_numbers(old, new)]
-    for wanted, written, whole_lines in attempts:
+    attempts = [(old, new, whole_lines), *_without_numbers(old, new)]
+    for wanted, written, from_line_start in attempts:
         for way in (_exact, _any_endings, _any_typography, _any_indent):
             places: list[Place] = []
             for place in way(text, wanted, written):
-                mid_line = whole_lines and place.start and text[place.start - 1] != "\n"
+                mid_line = from_line_start and place.start and text[place.start - 1] != "\n"
                 if not mid_line and not (everywhere and places and place.start < places[-1].end):
                     places.append(place)
                 if len(places) == _MOST_PLACES and not everywhere:
@@ -158,7 +158,7 @@ def _without_numbers(old: str, new: str) -> Iterator[tuple[str, str, bool]]:
         yield stripped(old), stripped(new) if first and int(first[1]) in numbers else new, True
 
 
-def _nearest(text: str, old: str) -> str:
+def nearest(text: str, old: str) -> str:
     from rapidfuzz import fuzz, process
 
     lines, wanted = _split(text), _split(old.strip("\r\n"))
