@@ -21,10 +21,16 @@ class Guards(Protocol):
     def is_secret(self, path: Path) -> bool:
         """The one rule about secret files, for reading, searching, indexing and attaching."""
 
+    async def secret_places(self) -> list[Path]:
+        """The user's credentials, and the checkout's secret files that git does not track."""
+
 
 class Sandbox(Protocol):
     async def problem(self) -> str | None:
         """Why commands cannot be confined here; None when they can."""
+
+    def serves(self, port: int) -> bool:
+        """Whether one of this session's confined commands listens on a local port."""
 
 
 class Instruction(NamedTuple):

@@ -1,6 +1,6 @@
 """What a call would do, and what a permission rule may say about it. Tools describe; rules decide."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
@@ -10,43 +10,72 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Read:
-    path: Path  # absolute, with links resolved
+class _Effect:
+    #: The part of a command whose arguments gave rise to it. A redirection has none.
+    by: "Run | None" = field(default=None, kw_only=True, compare=False, repr=False)
 
 
 @dataclass(frozen=True)
-class Write:
+class Read(_Effect):
     path: Path  # absolute, with links resolved
+    depth: Literal["name", "content", "tree"] = "content"  # `tree`: the content of anything below
 
 
 @dataclass(frozen=True)
-class Run:
+class Write(_Effect):
+    path: Path  # absolute, with links resolved
+    tree: bool = False  # everything below it too
+    deletes: bool = False
+    exact: bool = True  # False: the path holds a wildcard, or `…` for a part that is known only when it runs
+
+
+@dataclass(frozen=True)
+class Run(_Effect):
     argv: tuple[str, ...]
     folder: Path
     variables: Mapping[str, str] = field(default_factory=dict)
     input: "str | Run | None" = None  # literal text, or the command upstream
+    #: `reads` changes nothing; `known` does only what its other effects say; `anything` runs code that we cannot see.
+    extent: Literal["reads", "known", "anything"] = "anything"
 
 
 @dataclass(frozen=True)
-class Reach:
+class Reach(_Effect):
     host: str
     port: int | None = None
+    confined: bool = False  # a process in the sandbox is connecting at this moment
+
+    @property
+    def local(self) -> bool:
+        return self.host in ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 
 
 @dataclass(frozen=True)
-class Act:
-    """Something that only its name describes, such as "merge a branch"."""
+class Act(_Effect):
+    """Something that only its name describes, such as "merge a branch". Commands use `duscode.programs.Deed`."""
 
     name: str
     subject: str = ""
 
 
 @dataclass(frozen=True)
-class Unknown:
+class Unknown(_Effect):
     why: str
+    #: `command`: it could hide any command. `read` and `write`: only which file is unknown.
+    hides: Literal["anything", "command", "read", "write"] = "anything"
 
 
 Effect = Read | Write | Run | Reach | Act | Unknown
+
+
+def only_reads(effects: Iterable[Effect]) -> bool:
+    """Whether these effects are sure to change nothing."""
+    return all(
+        isinstance(effect, Read | Reach)
+        or (isinstance(effect, Run) and effect.extent == "reads")
+        or (isinstance(effect, Unknown) and effect.hides == "read")
+        for effect in effects
+    )
 
 
 @dataclass(frozen=True)
@@ -56,6 +85,10 @@ class Verdict:
 
 class Allow(Verdict):
     """Runs unasked, unless another rule objects."""
+
+
+class Contain(Allow):
+    """Runs unasked, but only inside the sandbox."""
 
 
 class Confirm(Verdict):
@@ -81,3 +114,8 @@ class Decision(NamedTuple):
     verdict: Literal["allow", "ask", "deny"]
     reason: str
     rulings: tuple[Ruling, ...] = ()
+
+    @property
+    def contained(self) -> bool:
+        """Whether it was allowed only on condition that it runs in the sandbox."""
+        return self.verdict == "allow" and any(isinstance(ruling.verdict, Contain) for ruling in self.rulings)

@@ -24,6 +24,8 @@ from duscode.hooks import Offer
 from duscode.messages import Result
 from duscode.tools import Call, Tool
 
+_MOST_REASONS = 6
+
 
 async def decide(call: Call) -> Decision:
     """Judges `call.effects`. It runs nothing and asks nobody."""
@@ -48,12 +50,14 @@ async def decide(call: Call) -> Decision:
 
     def reasons(kind: type) -> str:
         matching = (ruling for ruling in rulings if isinstance(ruling.verdict, kind))
-        return "; ".join(dict.fromkeys(_reason(ruling, call) for ruling in matching))
+        distinct = list(dict.fromkeys(_reason(ruling, call) for ruling in matching))
+        rest = [f"and {len(distinct) - _MOST_REASONS} more"] * (len(distinct) > _MOST_REASONS)
+        return "; ".join(distinct[:_MOST_REASONS] + rest)
 
     kinds, plugins = {type(ruling.verdict) for ruling in rulings}, session.engine.plugins
     if Deny in kinds:
         return Decision("deny", reasons(Deny), tuple(rulings))
-    if kinds - {Allow}:
+    if Confirm in kinds or type(None) in kinds:
         return Decision("ask", reasons(Confirm if Confirm in kinds else type(None)), tuple(rulings))
     if call.effects and (broken := [name for name in plugins.failed if plugins.is_essential(name)]):
         return Decision("ask", f"the essential plugin '{broken[0]}' did not load", tuple(rulings))
@@ -70,8 +74,8 @@ def _spoken(effect: Effect, call: Call) -> str:
             return f"reads {call.session.checkout.relative(path)}"
         case Write(path):
             return f"changes {call.session.checkout.relative(path)}"
-        case Run():
-            return "runs a command"
+        case Run(argv):
+            return f"runs {argv[0]}" if argv else "runs a command"
         case Reach(host):
             return f"reaches {host}"
         case Act(name):
@@ -80,14 +84,14 @@ def _spoken(effect: Effect, call: Call) -> str:
             return f"cannot be understood: {why}"
 
 
-async def admit(call: Call, tool: Tool[Any], args: BaseModel) -> Result | None:
-    """None when the call may run; otherwise the result that it gets instead."""
+async def admit(call: Call, tool: Tool[Any] | None = None, args: BaseModel | None = None) -> Result | None:
+    """Judges, and asks if need be. None when the call may run; otherwise the result that it gets instead."""
     decision = call.decision = await decide(call)
     if decision.verdict == "allow":
         return None
     if decision.verdict == "deny":
         return Result(status="denied", text=f"Denied: {decision.reason}. Do not try another way to do the same.")
-    preview = await tool.preview(args, call)
+    preview = await tool.preview(args, call) if tool else None
     extras = await call.session.hooks.gather("before_approval", call=call)
     offers = {f"offer-{n}": extra for n, extra in enumerate(e for e in extras if isinstance(e, Offer))}
     answer = await call.session.ask(

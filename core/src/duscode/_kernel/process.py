@@ -3,7 +3,7 @@
 import os
 import signal
 import subprocess
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -36,9 +36,10 @@ class Launch:
     #: `by_mode` is for commands and checks; `none` for our own fixed commands, such as git plumbing.
     sandbox: Literal["by_mode", "wanted", "required", "none"] = "by_mode"
     network: bool = True  # False asks a sandbox for none at all
-    mounts: Sequence[tuple[Path, Path]] = ()  # asks a sandbox to show each first path at the second
+    mounts: Sequence[tuple[Path, Path]] = ()  # shows each first path at the second; needs a sandbox
     confined: bool = False  # set by the plugin that confines it
     pass_fds: Sequence[int] = ()
+    prepare: "Callable[[Session, Launch], Awaitable[None]] | None" = None  # runs first, and may change it
     on_end: list[Callable[[], object]] = field(default_factory=list)
 
 
@@ -103,7 +104,8 @@ class Process:
     def status(self) -> int | None:
         """None while it runs. Once it has ended, so has its process group."""
         if self._child.returncode is None and self._child.poll() is not None:
-            self.left_children = self._signal_group(signal.SIGKILL)
+            # A sandbox's own helper may outlive the command by a moment.
+            self.left_children = self._signal_group(signal.SIGKILL) and not self.launch.confined
         return self._child.returncode
 
     async def wait(self) -> int:
@@ -166,8 +168,13 @@ class Process:
 
 async def start(session: "Session", launch: Launch) -> Process:
     try:
+        if launch.prepare:
+            await launch.prepare(session, launch)
         await session.hooks.gather("confine", launch=launch)
-        if launch.sandbox == "required" and not launch.confined:
+        contained = (
+            launch.sandbox == "by_mode" and launch.call and launch.call.decision and launch.call.decision.contained
+        )
+        if (launch.sandbox == "required" or launch.mounts or contained) and not launch.confined:
             raise DusError(f"{launch.argv[0]} runs only in a sandbox, and there is none. See `dus doctor`.")
         # Stop ends the processes of calls. A server's belong to whoever started it.
         owner = "task" if launch.call else "plugin"
