@@ -118,3 +118,19 @@ class Prices(Protocol):
 class Plan(Protocol):
     def steps(self) -> list[tuple[str, str]]:
         """The state and text of each step of the session's checklist."""
+
+
+class Worktrees(Protocol):
+    """Emits `worktree.merged` and `worktree.removed`, each with the worktree's `folder`."""
+
+    async def fork(self, name: str) -> Path:
+        """A new, set-up worktree that starts from the session's files as they are now, committed or not."""
+
+    async def changes(self, folder: Path) -> list[FileChange]:
+        """What a worktree holds that is not merged."""
+
+    async def take(self, folder: Path) -> tuple[list[str], list[str]]:
+        """Merges a fork into the session's files, uncommitted. Returns the changed paths, and those in conflict."""
+
+    async def remove(self, folder: Path, *, discard: bool = False) -> str | None:
+        """Removes a worktree that Duscode made, or says why it stays. Only `discard` gives up unmerged work."""

@@ -1,8 +1,9 @@
 """What a tool is, and what one call of it carries."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
@@ -72,6 +73,23 @@ class Tool(Generic[A]):
         if "reason" in schema["properties"]:  # inherited, so it came first; models write it best last
             schema["properties"]["reason"] = schema["properties"].pop("reason")
         return schema
+
+
+class Deferred(Tool[Any]):
+    """A rarely used tool whose module is imported only when the tool is described or called."""
+
+    listing = "by_name"
+
+    def __init__(self, name: str, load: Callable[[str], Tool[Any]]) -> None:
+        self.name, self._load = name, load
+
+    @cached_property
+    def _tool(self) -> Tool[Any]:
+        return self._load(self.name)
+
+    def __getattribute__(self, attribute: str) -> Any:
+        own = attribute.startswith("_") or attribute in ("name", "listing", "group")
+        return super().__getattribute__(attribute) if own else getattr(self._tool, attribute)
 
 
 def _trimmed(node: Any, names: bool = False) -> Any:

@@ -95,13 +95,16 @@ class Trust:
         self._checkout, self._project = checkout, str(checkout.project.root)
         self._file = checkout.project.engine.places.home / "trust.json"
 
+    def _name(self, path: Path) -> str:
+        return self._checkout.relative(path).removeprefix(f"{self._project}/")
+
     def covers(self, path: Path, content: bytes) -> bool:
         """Pass the bytes that will be obeyed, so that the file cannot change between check and use."""
         accepted = read_json(self._file).get("projects", {}).get(self._project, {})
-        return bool(accepted.get(self._checkout.relative(path)) == hashlib.sha256(content).hexdigest())
+        return bool(accepted.get(self._name(path)) == hashlib.sha256(content).hexdigest())
 
     def accept(self, contents: Mapping[Path, bytes]) -> None:
-        digests = {self._checkout.relative(p): hashlib.sha256(c).hexdigest() for p, c in contents.items()}
+        digests = {self._name(p): hashlib.sha256(c).hexdigest() for p, c in contents.items()}
         with editing_json(self._file) as data:
             data.setdefault("projects", {}).setdefault(self._project, {}).update(digests)
 
@@ -118,7 +121,9 @@ class Stack:
         self._plugins, self._env = engine.plugins, env
         self.trust = Trust(checkout)
         self.user_file, self.project_file = engine.places.config, checkout.root / ".duscode/config.json"
-        self._is_home = checkout.root == engine.places.user.resolve()
+        if checkout.root != checkout.project.root and not os.path.isfile(self.project_file):
+            self.project_file = checkout.project.root / ".duscode/config.json"  # uncommitted, so no worktree has it
+        self._is_home = self.project_file.parent.parent == engine.places.user.resolve()
         self.overrides = dict(overrides)
         self.values: dict[str, Any] = {}
         self.warnings: list[str] = []
