@@ -3,7 +3,7 @@
 from duscode._kernel.cli import execute
 from duscode._kernel.context import estimate_tokens
 from duscode._kernel.engine import Engine, open_engine
-from duscode._kernel.gate import decide
+from duscode._kernel.gate import admit, decide
 from duscode._kernel.log import Header, Log, find_session, newest_first, read_header
 from duscode._kernel.methods import Connection
 from duscode._kernel.output import Capture
@@ -119,6 +119,7 @@ __all__ = [
     "Verdict",
     "View",
     "Write",
+    "admit",
     "decide",
     "end_marked",
     "estimate_tokens",

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from duscode.effects import Rule
     from duscode.events import Event, Finding, Intent, Option
     from duscode.messages import Note, User
+    from duscode.programs import Program
     from duscode.providers import Provider, ProviderError, Request, Tier
     from duscode.terminal import UI
     from duscode.tools import Call, Tool
@@ -121,6 +122,10 @@ class Hooks:
     @_spec
     def permission_rules(self, session: Session) -> Iterable[Rule]:
         """Functions from an effect and its call to `Deny`, `Confirm`, `Allow` or None. The strictest wins."""
+
+    @_spec
+    def programs(self) -> Iterable[Program]:
+        """Rows for the table of what programs do, by which commands are judged. They replace built-in rows."""
 
     @_spec
     def instruction_readers(self) -> Iterable[InstructionReader]:
