@@ -1,0 +1,90 @@
+"""Records what each task changes, and puts it back."""
+
+import os
+from typing import TYPE_CHECKING
+
+from pydantic import Field
+
+from duscode.api import Call, Command, Group, Health, Note, Service, Session, Settings, Task, hook
+from duscode.contracts import Snapshots
+from duscode.effects import only_reads
+
+if TYPE_CHECKING:
+    from duscode_undo.recorder import Recorder
+
+
+class Limits(Group):
+    max_file_mb: float = Field(32, gt=0, description="Larger files are not saved")
+    max_total_mb: float = Field(512, gt=0, description="The most that one task adds to the store")
+    max_seconds: float = Field(10, gt=0, description="How long a snapshot may take")
+    keep_days: float = Field(30, gt=0, description="Older records are pruned")
+    keep_tasks: int = Field(200, gt=0, description="The most records that a checkout keeps")
+
+
+class UndoSettings(Settings):
+    undo: Limits = Field({}, validate_default=True, description="What undo saves, and for how long")
+
+
+class Recording:
+    """A task's recorder, once it has needed one."""
+
+    recorder: "Recorder | None" = None
+
+
+@hook
+def settings_models() -> type[Settings]:
+    return UndoSettings
+
+
+@hook
+def services() -> Service:
+    def make(session: Session) -> Snapshots:
+        from duscode_undo.service import SessionSnapshots
+
+        return SessionSnapshots(session)
+
+    return Service(Snapshots, make)
+
+
+@hook
+def commands() -> list[Command]:
+    from duscode_undo.commands import COMMANDS
+
+    return COMMANDS
+
+
+@hook
+async def health(session: Session) -> Health:
+    from duscode_undo.commands import report_health
+
+    return await report_health(session)
+
+
+@hook
+def before_task(task: Task) -> list[Note]:
+    """Tells the model of restores, also of those that another process made."""
+    if not task.session.log.facts("undo") or not os.path.isdir(task.session.engine.places.state / "undo"):
+        return []
+    from duscode_undo.records import notes_on_restores
+
+    return notes_on_restores(task.session)
+
+
+@hook(trylast=True)
+async def before_call(call: Call) -> None:
+    if call.task and call.origin != "user" and not only_reads(call.effects):
+        from duscode_undo.recorder import recorder_of
+
+        await recorder_of(call.task).begin(call)
+
+
+@hook(tryfirst=True)
+async def after_call(call: Call) -> None:
+    if call.task and (recorder := call.task.state(Recording).recorder):
+        await recorder.end(call)
+
+
+@hook(tryfirst=True)
+async def after_task(task: Task) -> None:
+    if recorder := task.state(Recording).recorder:
+        await recorder.finish()

@@ -1,0 +1,265 @@
+"""Follows one task, and records exactly the changes that its calls make.
+
+A call that names the files it writes is recorded by reading those files before and after. For any other, the
+whole checkout is saved once, and from then on only the folders that changed are looked at again.
+"""
+
+import os
+import re
+import stat
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import anyio
+
+from duscode.api import Act, Call, Run, Task, Unknown, Write
+from duscode.effects import only_reads
+from duscode.git import git
+from duscode_undo import Recording, UndoSettings
+from duscode_undo.ignores import Ignores
+from duscode_undo.records import Record, Step, named, prune
+from duscode_undo.store import ABSENT, Store, is_folder, mode_of, read_entry, unsaved
+
+if TYPE_CHECKING:
+    from duscode_undo.tree import Tree
+
+_INLINE_BYTES = 256 * 1024
+_CLOCK_LAG = 10_000_000  # nanoseconds by which the times of files run behind the clock
+
+
+class Window(NamedTuple):
+    """A call that is running."""
+
+    named: dict[str, str]  # the versions before it of the files that it names
+    command: str  # empty unless it can change files that it does not name
+
+
+def recorder_of(task: Task) -> "Recorder":
+    recording = task.state(Recording)
+    if not recording.recorder:
+        recording.recorder = Recorder(task)
+    return recording.recorder
+
+
+class Recorder:
+    def __init__(self, task: Task) -> None:
+        self.task, self.session = task, task.session
+        self.store, self.limits = Store(self.session), self.session.settings(UndoSettings).undo
+        self.root = f"{self.store.root}/"
+        self.record: Record | None = None
+        self.tree: Tree | None = None
+        self.byproducts: set[str] = set()  # undone with the rest, but not reported as the task's work
+        self._ignores: dict[Path | None, Ignores] = {None: Ignores(self.store)}
+        self._followed: dict[str, bool] = {}
+        self._windows: dict[Call, Window] = {}
+        self._lock = anyio.Lock(fast_acquire=True)
+        self._in_background = False
+
+    # Around each call
+
+    async def begin(self, call: Call) -> None:
+        command = (self.session.redactor(call.title or call.name)[:80]) if _is_open_ended(call) else ""
+        if command and (tree := await self.snapshot()):
+            await tree.refresh()
+            if not any(window.command for window in self._windows.values()):
+                self._settle_between_calls(tree)
+            self._open_record().set(running=command, since=time.time_ns() - _CLOCK_LAG)
+        paths = [path for effect in call.effects if isinstance(effect, Write) for path in self._with_parents(effect)]
+        self._windows[call] = Window({p: await self._version(p) for p in paths if await self.follows(p)}, command)
+
+    async def end(self, call: Call) -> None:
+        if not (window := self._windows.pop(call, None)):
+            return
+        with anyio.CancelScope(shield=True):
+            steps = [Step(path, before, await self._version(path)) for path, before in window.named.items()]
+            if window.command and self.tree:
+                await self.tree.refresh()
+                unnamed = [step for step in self._drain(self.tree, window.command) if step.path not in window.named]
+                steps += self._doubted(unnamed, call)
+                self._in_background |= bool(call.result and call.result.data.get("job"))
+            for step in steps:
+                if not step.before and (call.origin == "check" or "__pycache__/" in step.path):
+                    self.byproducts.add(step.path)
+            self.add([step for step in steps if step.before != step.after])
+            if window.command and self.record:
+                self.record.set(running="")
+
+    async def finish(self) -> None:
+        try:
+            if self.tree and self._in_background:
+                await self.tree.refresh()
+                self._settle_between_calls(self.tree)
+            if (record := self.record) and record.steps:
+                await self.store.protect(record.id, record.tree, record.versions)
+                self._show_card(record)
+                await prune(self.store, self.limits)
+            elif record:
+                if record.tree:
+                    await self.store.release([record.id])
+                record.file.unlink(missing_ok=True)
+        finally:
+            if self.record:
+                self.record.close()
+            for ignores in self._ignores.values():
+                await ignores.close()
+            if self.tree:
+                await anyio.to_thread.run_sync(self.tree.watch.close)
+
+    # The whole checkout
+
+    async def snapshot(self) -> "Tree | None":
+        """None in a folder that is no project, such as the home folder."""
+        from duscode_undo.tree import Tree
+
+        if self.session.engine.places.user.resolve().is_relative_to(self.store.root):
+            text = f"{self.store.root} is too wide to snapshot: undo covers edits here, but not what commands change."
+            self.session.notify(text, "warning", once=True)
+            return None
+        async with self._lock:
+            if not self.tree:
+                tree = Tree(self.store, self._ignores[None], self.limits)
+                try:
+                    await tree.scan()
+                    id = await self.store.write_tree(tree.versions, tree.staged)
+                    record = self._open_record()
+                    record.set(tree=id, unseen=sorted({*tree.skipped, *tree.left_out}))
+                    await self.store.protect(record.id, id, ())
+                except BaseException:
+                    tree.watch.close()
+                    raise
+                self.tree = tree
+                if tree.watch.descriptor >= 0:
+                    self.task.spawn(self._keep_up, tree, record)
+                if gaps := [f"{path} ({why})" for path, why in sorted(tree.left_out.items())]:
+                    text = f"Undo cannot bring back what commands change in: {named(gaps, 8)}."
+                    self.session.notify(text, "warning", once=True)
+        return self.tree
+
+    async def _keep_up(self, tree: "Tree", record: Record) -> None:
+        """Empties the kernel's queue, and leaves a sign of life that tells after a crash how far a command got."""
+        while True:
+            await anyio.wait_readable(tree.watch.descriptor)
+            tree.watch.collect()
+            with suppress(OSError):
+                os.utime(record.file)
+            await anyio.sleep(0.005)
+
+    def _drain(self, tree: "Tree", by: str, doubt: str = "") -> list[Step]:
+        changed, tree.changed = tree.changed, {}
+        steps = (Step(path, before, tree.versions.get(path, ABSENT), by, doubt) for path, before in changed.items())
+        return [step for step in steps if step.before != step.after and not self._is_recorded(step)]
+
+    def _is_recorded(self, step: Step) -> bool:
+        own = self.record.steps.get(step.path) if self.record else None
+        return bool(own and own[-1].after == step.after)
+
+    def _settle_between_calls(self, tree: "Tree") -> None:
+        """What changed while no command ran is someone else's, unless one runs in the background."""
+        steps = self._drain(tree, "", "it changed while a background job ran")
+        if self._in_background:
+            self.add(steps)
+
+    def _doubted(self, steps: list[Step], call: Call) -> Iterator[Step]:
+        """A command is trusted with what it names. One that could do anything has the session's folder too."""
+        writes = [effect for effect in call.effects if isinstance(effect, Write)]
+        runs = [effect for effect in call.effects if isinstance(effect, Run) and effect.extent == "anything"]
+        understood = writes and not runs and not any(isinstance(effect, Act | Unknown) for effect in call.effects)
+        places = [re.split(r"[*?\[{…]", str(w.path))[0] if not w.exact else str(w.path) for w in writes]
+        folders = [f"{folder}/" for folder in (self.session.folder, *(run.folder for run in runs))]
+        doubt = "the command did not name it" if understood else "it lies outside the task's folder"
+        for step in steps:
+            place = self.root + step.path
+            # Effects name what a link points to, so they cannot speak for the link itself.
+            vague = not understood or any(stat.S_ISLNK(mode_of(version)) for version in (step.before, step.after))
+            own = place.startswith((*places, *folders * vague)) or any(p.startswith(f"{place}/") for p in places)
+            yield step if own else step._replace(doubt=doubt)
+
+    # Files that a call names
+
+    def _with_parents(self, effect: Write) -> Iterator[str]:
+        if effect.exact and (place := str(effect.path)).startswith(self.root):
+            path = place.removeprefix(self.root)
+            yield path
+            while (path := path.rpartition("/")[0]) and not os.path.lexists(self.root + path):
+                yield path
+
+    async def follows(self, path: str) -> bool:
+        """Whether git does not ignore it, by the rules of the repository that holds it."""
+        if path not in self._followed:
+            parts = path.split("/")
+            folders = (Path(self.root, *parts[:n]) for n in range(len(parts) - 1, 0, -1))
+            nested = next((folder for folder in folders if os.path.lexists(folder / ".git")), None)
+            if nested not in self._ignores:
+                self._ignores[nested] = Ignores(self.store, nested)
+            inner = os.path.relpath(self.root + path, nested) if nested else path
+            if ".git" in parts:
+                self._followed[path] = False
+            elif await self._ignores[nested].among([inner]):
+                words = ("--literal-pathspecs", "ls-files", "--error-unmatch", "--", inner)
+                self._followed[path] = not (await git(self.session, *words, folder=nested, check=False)).status
+            else:
+                self._followed[path] = True
+        return self._followed[path]
+
+    async def _version(self, path: str) -> str:
+        return await save_version(self.store, path, self.limits.max_file_mb)
+
+    # The record
+
+    def _open_record(self) -> Record:
+        if not self.record:
+            self.record = Record.start(self.store, task=self.task.id, title=self.task.message.text)
+            self.session.remember("undo", self.record.file.name)
+        return self.record
+
+    def add(self, steps: list[Step]) -> None:
+        if not steps:
+            return
+        self._open_record().add(steps)
+        for step in steps:
+            if self.net_change(step.path):
+                self.task.files.add(step.path)
+            else:
+                self.task.files.discard(step.path)
+        owner = self.session.owner
+        if owner and owner.task and owner.checkout is self.session.checkout:  # a worker's work is its owner's too
+            recorder_of(owner.task).add(steps)
+
+    def net_change(self, path: str) -> list[Step]:
+        """The steps that count as the task's work on a file."""
+        steps = [step for step in self.record.steps.get(path, ()) if not step.doubt] if self.record else []
+        ends = (steps[0].before, steps[-1].after) if steps else ()
+        return steps if any(v and not is_folder(v) for v in ends) and path not in self.byproducts else []
+
+    def _show_card(self, record: Record) -> None:
+        from duscode_undo.cards import change_card
+
+        if card := change_card(self, record):
+            self.session.show(card)
+
+
+def _is_open_ended(call: Call) -> bool:
+    """Whether it can change files that it does not name, or change them after it has returned."""
+    rest = [e for e in call.effects if not (isinstance(e, Write) and e.exact and not e.tree and not e.path.is_dir())]
+    return bool(call.args.get("background")) or not only_reads(rest)
+
+
+async def save_version(store: Store, path: str, most_mb: float) -> str:
+    place = f"{store.root}/{path}"
+
+    def save() -> str:
+        return f"{status.st_mode:o}:{store.put(read_entry(place, status), status.st_mode)}"
+
+    try:
+        status = os.lstat(place)
+    except (FileNotFoundError, NotADirectoryError):
+        return ABSENT
+    if stat.S_ISDIR(status.st_mode):
+        return f"{status.st_mode:o}:"
+    if status.st_size <= most_mb * 2**20 and (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)):
+        with suppress(PermissionError):
+            return save() if status.st_size < _INLINE_BYTES else await anyio.to_thread.run_sync(save)
+    return unsaved(status)

@@ -1,0 +1,165 @@
+"""A checkout's records: one file for each task that changed something and for each restore.
+
+They are kept apart from sessions, because the files are shared by all sessions and all their branches.
+"""
+
+import fcntl
+import json
+import os
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from duscode.api import DusError, Note, Session
+from duscode_undo import Limits
+from duscode_undo.store import Store, home_of
+
+VERSION = 1
+_MOST_NAMED = 30
+
+
+class Step(NamedTuple):
+    """One change of one file, from version to version."""
+
+    path: str
+    before: str
+    after: str
+    by: str = ""  # the command during which it happened; empty for a tool that named the file
+    doubt: str = ""  # why it may not be Dus's
+
+
+@dataclass
+class Record:
+    file: Path
+    kind: str = "task"  # or "restore"
+    session: str = ""
+    task: int = 0
+    title: str = ""
+    folder: str = ""
+    git_dir: str = ""
+    time: float = 0
+    tree: str = ""  # the whole snapshot, when a command called for one
+    reverts: list[str] = field(default_factory=list)
+    running: str = ""  # a command that never reported
+    since: int = 0  # when it started, in nanoseconds
+    unseen: list[str] = field(default_factory=list)  # what the snapshot did not follow
+    steps: dict[str, list[Step]] = field(default_factory=dict)
+    undone: bool = False
+    _descriptor: int | None = None
+
+    @property
+    def id(self) -> str:
+        return self.file.stem.partition("-")[2]
+
+    @property
+    def versions(self) -> list[str]:
+        return [version for steps in self.steps.values() for step in steps for version in (step.before, step.after)]
+
+    @classmethod
+    def start(cls, store: Store, **header: Any) -> "Record":
+        """Holds its file locked until `close`, which is how other processes know that the task still runs."""
+        session, now = store.session, time.time_ns()
+        record = cls(store.home / f"{now}-{os.urandom(3).hex()}.jsonl")
+        record._descriptor = os.open(record.file, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        fcntl.flock(record._descriptor, fcntl.LOCK_EX)
+        header["title"] = session.redactor(header["title"])[:200]
+        place = {"session": session.id, "folder": str(session.folder), "git_dir": str(store.git_dir)}
+        record.set(version=VERSION, time=now / 1e9, **place, **header)
+        return record
+
+    def set(self, **values: Any) -> None:
+        vars(self).update(values)
+        self._write([values])
+
+    def add(self, steps: list[Step]) -> None:
+        for step in steps:
+            self.merge(step)
+        self._write(steps)
+
+    def merge(self, step: Step) -> None:
+        """Changes that follow each other with nobody else's in between count as one."""
+        steps = self.steps.setdefault(step.path, [])
+        if steps and steps[-1].after == step.before and steps[-1].doubt == step.doubt:
+            last = steps.pop()
+            step = step._replace(before=last.before, by=step.by or last.by)
+        if step.before != step.after:
+            steps.append(step)
+        elif not steps:
+            del self.steps[step.path]
+
+    def _write(self, lines: Iterable[object]) -> None:
+        assert self._descriptor is not None
+        content = "".join(f"{json.dumps(line)}\n" for line in lines).encode()
+        while content:
+            content = content[os.write(self._descriptor, content) :]
+
+    def close(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None
+
+    @property
+    def live(self) -> bool:
+        with suppress(FileNotFoundError), self.file.open("rb") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return True
+        return False
+
+    @classmethod
+    def read(cls, file: Path) -> "Record":
+        record = cls(file)
+        for line in file.read_bytes().splitlines():
+            with suppress(ValueError, TypeError):  # a crash can tear the last line
+                item = json.loads(line)
+                if isinstance(item, list):
+                    record.merge(Step(*item))
+                elif item.pop("version", VERSION) > VERSION:
+                    raise DusError(f"{file} was written by a newer Duscode. Update Duscode.")
+                else:
+                    vars(record).update(item)
+        return record
+
+
+def newest_first(session: Session, after: str = "") -> Iterator[Record]:
+    """With `undone` filled in: a record is undone by a restore that is not itself undone."""
+    reverted: set[str] = set()
+    for file in sorted(home_of(session).glob("*.jsonl"), reverse=True):
+        if file.name <= after:
+            return
+        with suppress(FileNotFoundError):
+            record = Record.read(file)
+            record.undone = record.id in reverted
+            if not record.undone:
+                reverted.update(record.reverts)
+            yield record
+
+
+async def prune(store: Store, limits: Limits) -> None:
+    files = sorted(store.home.glob("*.jsonl"), reverse=True)
+    oldest = str(int((time.time() - limits.keep_days * 86400) * 1e9))
+    stale = [Record.read(file) for n, file in enumerate(files) if n >= limits.keep_tasks or file.name < oldest]
+    stale = [record for record in stale if not record.live]
+    for git_dir in {record.git_dir for record in stale if os.path.isdir(record.git_dir)}:
+        await Store(store.session, git_dir).release(record.id for record in stale if record.git_dir == git_dir)
+    for record in stale:
+        record.file.unlink(missing_ok=True)
+
+
+def notes_on_restores(session: Session) -> list[Note]:
+    """The fact `undo` names the newest record that this branch of the conversation knows of."""
+    news = list(newest_first(session, after=session.log.facts("undo")[-1]))
+    if news:
+        session.remember("undo", news[0].file.name)
+    paths = sorted({path for record in news if record.kind == "restore" for path in record.steps})
+    if not paths:
+        return []
+    return [Note(text=f"The user undid changes, so these differ from what you last saw: {named(paths)}. Read again.")]
+
+
+def named(paths: list[str], most: int = _MOST_NAMED) -> str:
+    return ", ".join(paths[:most]) + (f" and {len(paths) - most:,} more" if len(paths) > most else "")

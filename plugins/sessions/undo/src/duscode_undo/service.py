@@ -1,0 +1,134 @@
+"""The `Snapshots` contract."""
+
+import hashlib
+import os
+import shutil
+import stat
+import tempfile
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import anyio
+
+from duscode.api import Session, Task
+from duscode.contracts import FileChange
+from duscode_undo import Recording, UndoSettings
+from duscode_undo.cards import describe
+from duscode_undo.ignores import Ignores
+from duscode_undo.recorder import recorder_of
+from duscode_undo.records import newest_first
+from duscode_undo.store import Store, blob_of, is_folder, is_unsaved, mode_of
+
+if TYPE_CHECKING:
+    from duscode.contracts import Restoration
+
+
+class SessionSnapshots:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    async def changes(self, task: Task) -> list[FileChange] | None:
+        recorder = task.state(Recording).recorder
+        if not recorder or not recorder.record:
+            return []
+        files = [steps for path in sorted(recorder.record.steps) if (steps := recorder.net_change(path))]
+        blobs = await recorder.store.get(v for steps in files for step in steps for v in (step.before, step.after))
+        return await anyio.to_thread.run_sync(lambda: [describe(self._session, steps, blobs) for steps in files])
+
+    async def fingerprint(self) -> str | None:
+        from duscode_undo.tree import Tree
+
+        session = self._session
+        if session.engine.places.user.resolve().is_relative_to(session.checkout.root):
+            return None
+        recorder = session.task.state(Recording).recorder if session.task else None
+        if recorder and (tree := recorder.tree):
+            await tree.refresh()
+        else:
+            store = Store(session)
+            tree = Tree(store, ignores := Ignores(store), session.settings(UndoSettings).undo, watched=False)
+            try:
+                await tree.scan()
+            finally:
+                await ignores.close()
+        if any("time" in reason for reason in tree.left_out.values()):
+            return None
+        lines = [f"{p}\0{v}" for p, v in tree.versions.items() if not is_folder(v) and "__pycache__/" not in p]
+        if recorder and recorder.record:  # edits inside nested repositories
+            lines += [f"{p}\0{s[-1].after}" for p, s in recorder.record.steps.items() if _below(p, tree.left_out)]
+        return hashlib.sha256(os.fsencode("\0".join(sorted(lines)))).hexdigest()
+
+    async def original(self, task: Task, path: str) -> bytes | None:
+        recorder = task.state(Recording).recorder
+        if recorder and recorder.record and (steps := recorder.record.steps.get(path)):
+            return (await recorder.store.get([steps[0].before])).get(blob_of(steps[0].before))
+        file = anyio.Path(self._session.checkout.root / path)
+        return await file.read_bytes() if await file.is_file() else None
+
+    @asynccontextmanager
+    async def baseline(self, task: Task) -> AsyncIterator[Path | None]:
+        recorder = recorder_of(task)
+        if not (tree := await recorder.snapshot()) or not recorder.record:
+            yield None
+            return
+        await tree.refresh()
+        earlier = {path: steps[0].before for path, steps in recorder.record.steps.items()}
+        if any(map(is_unsaved, earlier.values())) or any(_below(path, tree.left_out) for path in earlier):
+            yield None
+            return
+        blobs = await recorder.store.get(earlier.values())
+        scratch = Path(tempfile.mkdtemp(prefix="dus-baseline-")).resolve()
+        try:
+            folder = scratch / (recorder.store.root.name or "root")
+            versions, linked = tree.versions | earlier, set(tree.left_out) - set(earlier)
+            await anyio.to_thread.run_sync(_fill, folder, recorder.store.root, versions, blobs, linked)
+            yield folder
+        finally:
+            with anyio.CancelScope(shield=True):
+                await anyio.to_thread.run_sync(shutil.rmtree, scratch, True)
+
+    async def unprotected(self, task: Task, paths: Sequence[Path], *, ignored: bool = True) -> list[str]:
+        recorder = recorder_of(task)
+        root, tree = recorder.store.root, await recorder.snapshot()
+        if not tree:
+            return [str(path) for path in paths]
+        await tree.refresh()
+        found = [str(path) for path in paths if not path.is_relative_to(root) or ".git" in path.relative_to(root).parts]
+        wanted = [f"{path}/" for path in paths if str(path) not in found and os.path.lexists(path)]
+        for gap in sorted({*tree.left_out, *(tree.skipped if ignored else ())}):
+            place = f"{root}/{gap}/"
+            found += [gap] * any(place.startswith(path) or path.startswith(place) for path in wanted)
+        return found
+
+    async def restore(self, tasks: Collection[int], *, yes: bool = False, force: bool = False) -> "Restoration | None":
+        from duscode_undo.restoring import restore
+
+        session = self._session
+        own = [r for r in newest_first(session) if r.session == session.id and r.kind == "task" and r.task in tasks]
+        records = [record for record in own if not record.undone]
+        return await restore(session, records, yes=yes, force=force) if records else None
+
+
+def _below(path: str, folders: Collection[str]) -> bool:
+    return any(path.startswith(f"{folder}/") for folder in folders)
+
+
+def _fill(folder: Path, root: Path, versions: Mapping[str, str], blobs: Mapping[str, bytes], linked: set[str]) -> None:
+    """What the task did not touch is copied from the checkout, and what is too large to copy is linked."""
+    folder.mkdir()
+    for path in sorted({*versions, *linked}):
+        version, target = versions.get(path, ""), f"{folder}/{path}"
+        if not version and path not in linked:
+            continue
+        with suppress(FileNotFoundError):  # the user removed it just now
+            os.makedirs(target if is_folder(version) else os.path.dirname(target), exist_ok=True)
+            content = blobs.get(blob_of(version))
+            if path in linked:
+                os.symlink(root / path, target)
+            elif stat.S_ISLNK(mode_of(version)):
+                os.symlink(os.readlink(root / path) if content is None else os.fsdecode(content), target)
+            elif not is_folder(version):
+                Path(target).write_bytes((root / path).read_bytes() if content is None else content)
+                os.chmod(target, stat.S_IMODE(mode_of(version)))

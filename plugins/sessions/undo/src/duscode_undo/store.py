@@ -1,0 +1,171 @@
+"""Versions of files, and the git object store that keeps their bytes exactly as they were on disk.
+
+A version is `MODE:CONTENT`: the file's whole mode in octal, and its blob's id. A folder has no content, a file that
+was not saved has `~` and its size and time, and what does not exist is the empty text.
+"""
+
+import hashlib
+import os
+import re
+import stat
+import zlib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from duscode.api import DusError, Session
+from duscode.git import git
+
+ABSENT = ""
+_EXCLUDED_WITHOUT_GIT = "node_modules/\n.venv/\n__pycache__/\n.env\n"
+
+
+def mode_of(version: str) -> int:
+    return int(version.partition(":")[0] or "0", 8)
+
+
+def blob_of(version: str) -> str:
+    """Empty for a folder, a missing file and one that was not saved."""
+    return "" if is_unsaved(version) else version.partition(":")[2]
+
+
+def is_folder(version: str) -> bool:
+    return version.endswith(":")
+
+
+def is_unsaved(version: str) -> bool:
+    return "~" in version
+
+
+def unsaved(status: os.stat_result) -> str:
+    return f"{status.st_mode:o}:~{status.st_size}.{status.st_mtime_ns}"
+
+
+def git_mode(version: str) -> str:
+    mode = mode_of(version)
+    return "120000" if stat.S_ISLNK(mode) else "100755" if mode & 0o100 else "100644"
+
+
+def read_entry(path: str, status: os.stat_result) -> bytes:
+    """A file's bytes, or the target of a link."""
+    if stat.S_ISLNK(status.st_mode):
+        return os.readlink(os.fsencode(path))
+    with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", buffering=0) as file:
+        return file.readall()
+
+
+def home_of(session: Session) -> Path:
+    """Where a checkout's records are kept."""
+    key = hashlib.sha256(os.fsencode(session.checkout.root)).hexdigest()[:16]
+    return session.engine.places.state / "undo" / key
+
+
+class Store:
+    """The project's own objects, or a private repository for a folder without git.
+
+    Objects are written here rather than by git, so that a step starts no process and no filter can touch them.
+    """
+
+    def __init__(self, session: Session, git_dir: str = "") -> None:
+        self.session, self.root, self.home = session, session.checkout.root, home_of(session)
+        self.home.mkdir(0o700, parents=True, exist_ok=True)
+        self.git_dir = Path(git_dir or session.project.git_dir or self.home / "git")
+        self.private = self.git_dir == self.home / "git"
+        if self.private and not (self.git_dir / "HEAD").exists():
+            for name in ("objects", "refs", "info"):
+                (self.git_dir / name).mkdir(parents=True, exist_ok=True)
+            (self.git_dir / "info/exclude").write_text(_EXCLUDED_WITHOUT_GIT)
+            (self.git_dir / "HEAD").write_text("ref: refs/heads/none\n")
+        own = self.git_dir if git_dir or self.private else session.checkout.git_dir
+        # Named in full, because dus may have been started by a git hook that set these for something else.
+        self.env = {"GIT_DIR": str(own), "GIT_WORK_TREE": str(self.root), "GIT_INDEX_FILE": f"{own}/index"}
+        config = self.git_dir / "config"
+        wide = config.is_file() and re.search(rb"(?i)objectformat\s*=\s*sha256", config.read_bytes())
+        self._hash = hashlib.sha256 if wide else hashlib.sha1
+        self._objects = f"{self.git_dir}/objects"
+
+    async def git(self, *args: str, stdin: bytes = b"", index: Path | None = None) -> bytes:
+        env = self.env | ({"GIT_INDEX_FILE": str(index)} if index else {})
+        return (await git(self.session, *args, env=env, stdin=stdin)).stdout
+
+    def id_of(self, content: bytes, kind: bytes = b"blob") -> str:
+        digest = self._hash(b"%b %d\0" % (kind, len(content)))
+        digest.update(content)
+        return digest.hexdigest()
+
+    def has_loose(self, id: str) -> bool:
+        try:
+            os.utime(f"{self._objects}/{id[:2]}/{id[2:]}")  # as git does, so that a running gc spares it
+        except OSError:
+            return False
+        return True
+
+    def put(self, content: bytes, mode: int = 0o444, kind: bytes = b"blob") -> str:
+        """The object can be read only by those who may read a file of this `mode`."""
+        id = self.id_of(content, kind)
+        if self.has_loose(id):
+            return id
+        folder = f"{self._objects}/{id[:2]}"
+        draft = f"{folder}/tmp_obj_{os.urandom(6).hex()}"
+        try:
+            if not os.path.isdir(folder):
+                os.makedirs(folder, exist_ok=True)
+            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode & 0o444 | 0o400), "wb") as file:
+                file.write(zlib.compress(b"%b %d\0%b" % (kind, len(content), content), 1))
+            os.rename(draft, f"{folder}/{id[2:]}")
+        except OSError as error:
+            if os.path.exists(draft):
+                os.unlink(draft)
+            raise DusError(f"Undo is unavailable: cannot write to {self._objects}: {error.strerror}") from error
+        return id
+
+    async def get(self, versions: Iterable[str]) -> dict[str, bytes]:
+        """The bytes of these versions, by blob id. One that git no longer has is left out."""
+        ids = {id for id in map(blob_of, versions) if id}
+        output = await self.git("cat-file", "--batch", stdin="\n".join([*ids, ""]).encode()) if ids else b""
+        found, at = {}, 0
+        while at < len(output):
+            end = output.index(b"\n", at)
+            id, kind, *size = output[at:end].split()
+            at = end + 1
+            if kind != b"missing":
+                found[id.decode()] = output[at : at + int(size[0])]
+                at += int(size[0]) + 1
+        return found
+
+    async def staged(self) -> dict[str, str]:
+        """The user's index, as `MODE ID STAGE` by path."""
+        lines = os.fsdecode(await self.git("ls-files", "--stage", "-z")).split("\0")[:-1]
+        return {path: entry for entry, _, path in (line.partition("\t") for line in lines)}
+
+    async def write_tree(self, files: Mapping[str, str], staged: Mapping[str, str]) -> str:
+        """Starts from a copy of the user's index, whose cached trees spare most of the work."""
+        wanted = {path: f"{git_mode(v)} {blob} 0" for path, v in files.items() if (blob := blob_of(v))}
+        nothing = "0" * len(self.id_of(b""))
+        lines = [f"0 {nothing} 0\t{path}\0" for path, entry in staged.items() if wanted.get(path) != entry]
+        lines += [f"{entry}\t{path}\0" for path, entry in wanted.items() if staged.get(path) != entry]
+        index = self.home / f"index-{os.urandom(4).hex()}"
+        try:
+            if staged:
+                index.write_bytes(Path(self.env["GIT_INDEX_FILE"]).read_bytes())
+                os.utime(index, (1, 1))  # or git would compare recent files with the disk, through their filters
+            if lines:
+                update = ("-c", "core.splitIndex=false", "update-index", "-z", "--index-info")
+                await self.git(*update, stdin=os.fsencode("".join(lines)), index=index)
+            return (await self.git("-c", "core.splitIndex=false", "write-tree", index=index)).decode().strip()
+        finally:
+            index.unlink(missing_ok=True)
+
+    async def protect(self, name: str, tree: str, versions: Iterable[str]) -> None:
+        """Points a private ref at a snapshot and at further versions. It is a tree, so no log shows it."""
+        entries = {id: "100644" for id in map(blob_of, versions) if id}
+        listing = {id: f"{mode} {id}\0".encode() + bytes.fromhex(id) for id, mode in entries.items()}
+        if tree:
+            listing["before/"] = b"40000 before\0" + bytes.fromhex(tree)
+        top = self.put(b"".join(listing[key] for key in sorted(listing)), kind=b"tree")
+        await self.git("update-ref", f"refs/duscode/undo/{name}", top)
+
+    async def release(self, names: Iterable[str]) -> None:
+        lines = "".join(f"delete refs/duscode/undo/{name}\n" for name in names)
+        await self.git("update-ref", "--stdin", stdin=lines.encode())
+        if self.private:  # a project's own store is cleaned by the user's `git gc`
+            await self.git("prune", "--expire=1.day.ago")
