@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 if TYPE_CHECKING:
     from duscode._kernel.task import Task
     from duscode.messages import Result, Usage
+    from duscode.views import Card
 
 
 class Modes(Protocol):
@@ -85,6 +86,12 @@ class FileChange(NamedTuple):
     diff: str
 
 
+class Restoration(NamedTuple):
+    applied: bool  # False: the user declined, or there was nobody to ask
+    view: Card
+    data: dict[str, Any]
+
+
 class Snapshots(Protocol):
     async def changes(self, task: Task) -> list[FileChange] | None:
         """What the task has changed so far, by tool or by command; None when that cannot be told."""
@@ -97,6 +104,12 @@ class Snapshots(Protocol):
 
     def baseline(self, task: Task) -> AbstractAsyncContextManager[Path | None]:
         """A scratch folder with the checkout's files as they were before the task, without ignored ones."""
+
+    async def unprotected(self, task: Task, paths: Sequence[Path], *, ignored: bool = True) -> list[str]:
+        """What lies at or below `paths` that undo could not bring back. `ignored` counts ignored files too."""
+
+    async def restore(self, tasks: Collection[int], *, yes: bool = False, force: bool = False) -> Restoration | None:
+        """Takes back what these tasks of the session changed, after a preview. None when they changed nothing."""
 
 
 class FailedCheck(NamedTuple):

@@ -214,6 +214,10 @@ class Hooks:
         """A step's request failed for good. Answer True, after removing the cause, to have it resent."""
 
     @_spec
+    async def load_tools(self, session: Session, name: str) -> None:
+        """The model calls a tool that is not known, or searches with no `name`. Wait here for tools still loading."""
+
+    @_spec
     async def before_approval(self, call: Call) -> Iterable[Offer | View]:
         """The gate asks about a call. Offers and views are added to the approval."""
 

@@ -93,7 +93,7 @@ async def _attempt(call: Call) -> Result:
     session = call.session
     if call.name == USE_TOOL:
         raise ToolError(f"{USE_TOOL} takes `name`, a tool's name, and `args`, an object.")
-    tool = session.tools.find(call.name)
+    tool = await session.tools.find(call.name)
     try:
         args = tool.args.model_validate(call.args)
     except ValidationError as error:

@@ -32,7 +32,10 @@ class DescribeTools(Tool[DescribeArgs]):
         return []
 
     async def run(self, args: DescribeArgs, call: Call) -> str:
-        tools, words = call.session.tools.all(), args.query.replace(",", " ").split()
+        words = args.query.replace(",", " ").split()
+        if not call.session.tools.all().keys() >= set(words):
+            await call.session.tools.reload()
+        tools = {name: tool for name, tool in call.session.tools.all().items() if tool.listing != "unlisted"}
 
         def hits(tool: Tool[Any]) -> int:
             return sum(word.lower() in f"{tool.group} {tool.name} {tool.description}".lower() for word in words)
@@ -61,11 +64,15 @@ class Catalogue:
             self._tools = {tool.name: tool for tool in offered if switches.get(tool.name, True)}
         return self._tools
 
-    def find(self, name: str) -> Tool[Any]:
+    async def reload(self, wanted: str = "") -> None:
+        await self._session.hooks.gather("load_tools", name=wanted)
+        self.forget()
+
+    async def find(self, name: str) -> Tool[Any]:
         if name == DescribeTools.name:
             return DescribeTools()
         if name not in self.all():
-            self.forget()
+            await self.reload(name)
         if tool := self.all().get(name):
             return tool
         if self._session.settings(CoreSettings).tools.get(name) is False:

@@ -1,0 +1,60 @@
+"""The headers of Markdown files that people share between agents: skills, commands, rules, kinds of worker.
+
+They look like YAML and often are not (`globs: *.ts`, a colon in a description), so they are read line by line.
+"""
+
+import re
+from typing import NamedTuple
+
+_HEADER = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$\n?", re.DOTALL | re.MULTILINE)
+_FIELD = re.compile(r"^([\w-]+)[ \t]*:(.*(?:\n(?:[ \t-].*|(?=\n)))*)", re.MULTILINE)
+_CLAUDE_TOOLS = {
+    "Read": ["read_file"], "Write": ["write_file"], "Edit": ["edit_file", "apply_patch"],
+    "MultiEdit": ["edit_file", "apply_patch"], "Glob": ["glob"], "LS": ["glob"], "Grep": ["grep"],
+    "Bash": ["bash", "job"], "WebFetch": ["web_fetch"], "WebSearch": ["web_search"], "TodoWrite": ["plan"],
+    "AskUserQuestion": ["ask_user"], "Skill": ["load_skill"],
+}  # fmt: skip
+
+
+class Document(NamedTuple):
+    fields: dict[str, str]  # each value as it was written
+    body: str
+    broken: bool = False  # a header opens and never closes
+
+    def text(self, key: str) -> str:
+        value = re.sub(r"^[|>][+-]?[ \t]*\n", "", self.fields.get(key, "").strip(" \t"))
+        return _unquoted(" ".join(value.split()))
+
+    def flag(self, key: str) -> bool:
+        return self.text(key).partition(" #")[0].lower() in ("true", "yes", "on")
+
+    def items(self, key: str, *, spaces: bool = False) -> list[str]:
+        """A list in any of its spellings: in brackets, with dashes, with commas or, if allowed, with `spaces`."""
+        value = re.sub(r"(?m)^\s*- ", ",", self.fields.get(key, "")).strip()
+        value = value[1:-1] if value[:1] + value[-1:] == "[]" else value
+        plain = r"[^,\s]" if spaces else r"[^,\n]"
+        found = re.findall(rf"(?:\([^()]*\)|\{{[^{{}}]*\}}|{plain})+", value)
+        return [item for piece in found if (item := piece.strip().strip("\"'").strip())]
+
+
+def parse(content: bytes) -> Document:
+    text = content.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+    if not (header := _HEADER.match(text)):
+        return Document({}, text, broken=text.lstrip().startswith("---\n"))
+    return Document(dict(_FIELD.findall(header[1])), text[header.end() :])
+
+
+def tool_grants(items: list[str]) -> dict[str, list[str]]:
+    """Our names for tools named as in Claude Code, each with its patterns: `Bash(git:*)` gives `git *`."""
+    grants: dict[str, list[str]] = {}
+    for item in items:
+        name, _, pattern = item.removesuffix(")").partition("(")
+        for ours in _CLAUDE_TOOLS.get(name, [name]):
+            grants.setdefault(ours, []).append(re.sub(r":\*$", " *", pattern) or "*")
+    return grants
+
+
+def _unquoted(text: str) -> str:
+    if len(text) < 2 or text[0] != text[-1] or text[0] not in "\"'":
+        return text
+    return text[1:-1].replace('\\"', '"') if text[0] == '"' else text[1:-1].replace("''", "'")
