@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 if TYPE_CHECKING:
     from duscode._kernel.task import Task
-    from duscode.messages import Result, Usage
+    from duscode.events import Finding
+    from duscode.messages import Usage
     from duscode.views import Card
 
 
@@ -112,15 +113,48 @@ class Snapshots(Protocol):
         """Takes back what these tasks of the session changed, after a preview. None when they changed nothing."""
 
 
+class CheckRun(NamedTuple):
+    """One run of a check, as its exit status and output tell it."""
+
+    exit_code: int | None  # None: it was ended at the time limit, or never started
+    output: str
+    failures: Mapping[str, str]  # a test's name, or else a line that states a problem -> its error
+    passed: frozenset[str] = frozenset()  # where the runner names them
+    tests_passed: int | None = None  # None: no known test runner reported
+    named: bool = False  # the failures are tests or diagnostics, and not a guess at which lines matter
+    doubt: str = ""  # why it may not tell the whole truth, such as that it stopped at the first failure
+
+
 class FailedCheck(NamedTuple):
     command: str
-    result: Result
-    rerun: Callable[[], Awaitable[Result]]
+    kind: Literal["tests", "quick", "secrets"]
+    run: CheckRun
+    failures: Mapping[str, str]  # those of the run that nothing has explained yet
+    changes: Sequence[FileChange]
+    rerun: Callable[[], Awaitable[CheckRun]]  # the same check once more
+    baseline: Callable[[], Awaitable[CheckRun | None]]  # on the files as they were; None when that cannot be done
 
 
 class Explanation(NamedTuple):
-    kind: str  # "preexisting", "flaky", "environment", or a team's own
+    kind: str  # "preexisting", "flaky", "environment", "unknown", or a team's own, which counts as unknown
     detail: str
+    covers: frozenset[str] | None = None  # which of the failures; by default all. The rest are asked about again
+
+
+class Checks(Protocol):
+    async def verify(self, since: str = "HEAD") -> list[Finding]:
+        """Outside a task: judges what the checkout's files have changed since a git revision."""
+
+    async def run(self, command: str) -> CheckRun:
+        """Runs one shell command as a check, through the gate."""
+
+
+class Memories(Protocol):
+    def texts(self, kind: Literal["instruction", "lesson", "decision"]) -> list[str]:
+        """Those that hold in this project, oldest first."""
+
+    def add(self, kind: Literal["instruction", "lesson", "decision"], text: str) -> bool:
+        """Keeps it and tells the user. False when it is known already, or is an instruction not in their words."""
 
 
 class Prices(Protocol):

@@ -234,12 +234,15 @@ class Hooks:
         """A call has its `result`, whether it ran or not. Notes add up."""
 
     @_spec
-    async def explain_failure(self, task: Task, failure: FailedCheck) -> Explanation | None:
-        """A check failed. The first answer says why it is not the task's doing."""
+    async def explain_failure(self, session: Session, failure: FailedCheck) -> Explanation | None:
+        """A check failed, in a task or outside one. The first answer says why that is not the change's doing."""
 
     @_spec
     async def before_finish(self, task: Task) -> Iterable[Finding | Continue | Stop]:
-        """The model says that it is done. Findings decide the verdict; any `Continue` goes round again."""
+        """The model says that it is done. Findings decide the verdict; any `Continue` goes round again.
+
+        Also asked once when a task stops at a limit. Then `task.outcome` is "limit", and only findings count.
+        """
 
     @_spec
     async def after_task(self, task: Task) -> None:

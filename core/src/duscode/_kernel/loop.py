@@ -20,7 +20,7 @@ MAX_ROUNDS = 20  # a backstop for a plugin that always answers `Continue`
 async def run_task(task: Task) -> TaskEnded:
     with task._cancel:
         try:
-            await _work(task)
+            await _work_to_limit(task)
         except Stop as stop:
             task.outcome, task.reason = stop.outcome, str(stop)
         except DusError as error:
@@ -33,6 +33,17 @@ async def run_task(task: Task) -> TaskEnded:
     with anyio.CancelScope(shield=True):
         await _wind_up(task)
     return task.report()
+
+
+async def _work_to_limit(task: Task) -> None:
+    try:
+        await _work(task)
+    except Stop as stop:
+        if stop.outcome == "limit" and task.steps:  # what it leaves behind is judged all the same
+            task.outcome = "limit"
+            answers = await task.session.hooks.gather("before_finish", task=task)
+            task.findings = [answer for answer in answers if isinstance(answer, Finding)]
+        raise
 
 
 async def _work(task: Task) -> None:
