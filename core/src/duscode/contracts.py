@@ -55,8 +55,22 @@ class Definition(NamedTuple):
     signature: str
 
 
+class Language(NamedTuple):
+    """What the index needs to parse a language. `docs/index.md` lists the captures and the ways to resolve."""
+
+    name: str
+    suffixes: Sequence[str]
+    grammar: str  # "module:function", which gives the tree-sitter language
+    query: str
+    imports: Literal["path", "python", "node", "go", "rust", "package"] = "path"
+    visible: Literal["file", "package", "project"] = "file"  # where its top-level names need no import
+
+
 class Index(Protocol):
-    """Answers from what is indexed so far; none of these waits for a first index."""
+    """Answers from what is indexed so far; only `ready` waits for a first index."""
+
+    async def ready(self, seconds: float) -> bool:
+        """Brings the index up to date, and says whether that was done in time."""
 
     async def rank(self, request: str, limit: int = 10) -> list[str]: ...
     async def outline(self) -> str: ...
@@ -71,7 +85,9 @@ class LanguageServer(NamedTuple):
     languages: Mapping[str, str]  # file suffix -> language id
     root_markers: Sequence[str] = ()
     needs_sandbox: bool = False
-    options: Mapping[str, Any] = {}
+    options: Mapping[str, Any] = {}  # its `initializationOptions`
+    settings: Mapping[str, Any] = {}  # its answers to `workspace/configuration`, by section
+    env: Mapping[str, str] = {}  # here, in `commands` and in `options`, {scratch} is a folder that it may write to
 
 
 class References(Protocol):

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from duscode._kernel.settings import Settings
     from duscode._kernel.task import Task
     from duscode.commands import Command, Flag
-    from duscode.contracts import Explanation, FailedCheck, InstructionReader, LanguageServer
+    from duscode.contracts import Explanation, FailedCheck, InstructionReader, Language, LanguageServer
     from duscode.effects import Rule
     from duscode.events import Event, Finding, Intent, Option
     from duscode.messages import Note, User
@@ -130,6 +130,10 @@ class Hooks:
     @_spec
     def instruction_readers(self) -> Iterable[InstructionReader]:
         """Readers from a folder to the instruction texts in it."""
+
+    @_spec
+    def languages(self) -> Iterable[Language]:
+        """Languages for the index, as data. The first that claims a suffix has it."""
 
     @_spec
     def language_servers(self) -> Iterable[LanguageServer]:
