@@ -33,8 +33,9 @@ class Inbox:
         self.announce()
         return letter
 
-    async def deliver(self, task: "Task") -> None:
-        """Puts the messages that steer into the conversation, and leaves the rest queued."""
+    async def deliver(self, task: "Task") -> bool:
+        """Puts the messages that steer into the conversation, and leaves the rest queued. True if any did."""
+        steered = False
         for letter in [letter for letter in self.letters if letter.intent != "queue"]:
             if letter.intent is None:
                 triaged = await self._session.hooks.first("triage", task=task, message=letter.message)
@@ -42,7 +43,9 @@ class Inbox:
             if letter.intent == "steer" and letter in self.letters:
                 await self._session.add_message(letter.message.model_copy(update={"steer": True}))
                 self.letters = [other for other in self.letters if other is not letter]
+                steered = True
             self.announce()
+        return steered
 
     def take_next(self) -> User | None:
         if not self.letters:
@@ -57,6 +60,10 @@ class Inbox:
             self._session.emit(MessagesReturned(texts=[letter.message.text for letter in letters]))
             self.announce()
 
+    @property
+    def waiting(self) -> list[Waiting]:
+        redact = self._session.redactor
+        return [Waiting(id=one.id, text=redact(one.message.text), intent=one.intent) for one in self.letters]
+
     def announce(self) -> None:
-        waiting = [Waiting(id=one.id, text=one.message.text, intent=one.intent) for one in self.letters]
-        self._session.emit(InboxChanged(waiting=waiting))
+        self._session.emit(InboxChanged(waiting=self.waiting))
