@@ -1,16 +1,17 @@
 """HTTP for providers: open connections, server-sent events, and failures that say what to do next."""
 
 import json
+import os
 import re
 import ssl
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import anyio
 import httpx
 
-from duscode.http_errors import failure
+from duscode.errors import UsageError
 from duscode.providers import ProviderError
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 SILENCE_SECONDS = 300.0  # a local model may think this long over a new prompt
 MAX_REPLY_BYTES = 128 * 2**20
+_AUTHORITY_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE")
 _LINE_END = re.compile(rb"\r\n|\n|\r")
 
 
@@ -26,30 +28,65 @@ class ServerEvent(NamedTuple):
     data: str
 
 
+class Link(NamedTuple):
+    """How to reach a server, where the environment's proxy and the usual certificate authorities will not do."""
+
+    proxy: str = ""
+    authorities: str = ""  # a PEM file
+
+
+_USUAL_LINK = Link()
+
+
 class _Connections:
     """Shared by an engine's sessions. A bare transport: a client's cookies and redirects only cost time."""
 
     def __init__(self) -> None:
         self._transports: dict[tuple[object, ...], httpx.AsyncHTTPTransport] = {}
 
-    def to(self, url: httpx.URL, env: Mapping[str, str]) -> httpx.AsyncHTTPTransport:
-        proxy, authorities = _proxy_for(url, env), (env.get("SSL_CERT_FILE"), env.get("SSL_CERT_DIR"))
-        key = (url.scheme, proxy, authorities)
+    def to(self, url: httpx.URL, env: Mapping[str, str], link: Link) -> httpx.AsyncHTTPTransport:
+        proxy = link.proxy or _proxy_for(url, env)
+        files = (link.authorities, *(env.get(name, "") for name in _AUTHORITY_VARIABLES))
+        key = (url.scheme, proxy, files)
         if key not in self._transports:
-            tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # trusts nobody, and loads nothing
-            if url.scheme == "https":
-                tls = (
-                    ssl.create_default_context(cafile=authorities[0], capath=authorities[1])
-                    if any(authorities)
-                    else httpx.create_ssl_context(trust_env=False)
-                )
+            secure = url.scheme == "https" or (proxy or "").startswith("https:")
+            tls = _trusting(files) if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # which loads nothing
             limits = httpx.Limits(max_connections=None, keepalive_expiry=60)
-            self._transports[key] = httpx.AsyncHTTPTransport(verify=tls, proxy=proxy, limits=limits)
+            self._transports[key] = httpx.AsyncHTTPTransport(verify=tls, proxy=_proxy(proxy, tls), limits=limits)
         return self._transports[key]
 
     async def close(self) -> None:
         for transport in self._transports.values():
             await transport.aclose()
+
+
+def _trusting(places: Iterable[str]) -> ssl.SSLContext:
+    """The usual authorities, and those in the given files and folders."""
+    system = ssl.get_default_verify_paths().openssl_capath
+    # A folder of hashed names is read on demand, which saves the 20 ms that parsing a bundle takes.
+    if os.path.isdir(system) and sum(name.endswith(".0") for name in os.listdir(system)) > 50:
+        tls = ssl.create_default_context(capath=system)
+    else:
+        tls = httpx.create_ssl_context(trust_env=False)
+    for place in filter(None, places):
+        try:
+            if os.path.isdir(place):
+                tls.load_verify_locations(capath=place)
+            else:
+                tls.load_verify_locations(cafile=place)
+        except OSError as error:
+            problem = "it holds no PEM certificate" if isinstance(error, ssl.SSLError) else error.strerror
+            raise UsageError(f"Cannot read certificate authorities from {place}: {problem}.") from error
+    return tls
+
+
+def _proxy(address: str | None, tls: ssl.SSLContext) -> httpx.Proxy | None:
+    if not address:
+        return None
+    if "://" in address and not address.startswith(("http://", "https://")):
+        raise UsageError(f"A {address.partition(':')[0]} proxy cannot be used. Name an http:// or https:// one.")
+    address = address if "://" in address else f"http://{address}"
+    return httpx.Proxy(address, ssl_context=tls if address.startswith("https:") else None)
 
 
 def _proxy_for(url: httpx.URL, env: Mapping[str, str]) -> str | None:
@@ -69,6 +106,7 @@ async def open_response(
     headers: Mapping[str, str],
     body: bytes | None = None,
     silence: float = SILENCE_SECONDS,
+    link: Link = _USUAL_LINK,
 ) -> AsyncIterator[httpx.Response]:
     """POSTs a JSON `body`, or GETs without one. Every failure, also while reading, is a `ProviderError`."""
 
@@ -83,10 +121,12 @@ async def open_response(
         request = httpx.Request(
             "POST" if body else "GET", url, headers=sent, content=body, extensions={"timeout": timeout}
         )
-        transport = session.engine.state(_Connections, connections).to(request.url, session.env)
+        transport = session.engine.state(_Connections, connections).to(request.url, session.env, link)
         response = await transport.handle_async_request(request)
         try:
             if response.status_code >= 300:
+                from duscode.http_errors import failure
+
                 raise failure(response.status_code, await read_json(response), response.headers)
             yield response
         finally:
@@ -100,8 +140,11 @@ async def open_response(
     ) as error:
         raise ProviderError(f"Cannot send to '{place}'. Check its http:// or https://, and the key.") from error
     except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
-        text = f"Cannot reach {place} ({str(error) or 'timed out'}). Check the address and that the server is running."
-        raise ProviderError(text, "bad_request" if "CERTIFICATE" in str(error) else "transient") from error
+        if "CERTIFICATE" in str(error):
+            advice = "If a private authority signed it, name that one's PEM file in SSL_CERT_FILE or `caBundle`."
+            raise ProviderError(f"The certificate of {place} is not trusted ({error}). {advice}") from error
+        advice = "Check the address, any proxy, and that the server is running."
+        raise ProviderError(f"Cannot reach {place} ({str(error) or 'timed out'}). {advice}", "unreachable") from error
     except httpx.TimeoutException as error:
         raise ProviderError(f"{place} was silent for {silence:g} s.", "transient") from error
     except httpx.RequestError as error:
@@ -110,8 +153,10 @@ async def open_response(
         ) from error
 
 
-async def get_json(session: "Session", url: str, headers: Mapping[str, str], seconds: float = 15) -> Any:
-    async with open_response(session, url, headers, silence=seconds) as response:
+async def get_json(
+    session: "Session", url: str, headers: Mapping[str, str], seconds: float = 15, link: Link = _USUAL_LINK
+) -> Any:
+    async with open_response(session, url, headers, silence=seconds, link=link) as response:
         return await read_json(response)
 
 

@@ -2,13 +2,10 @@
 
 import json
 from dataclasses import dataclass, field
-from typing import Any
 
-from duscode.api import ProviderError, Reply, Sink, ToolCall, Usage
-from duscode.http import ServerEvent
-from duscode.http_errors import failure
+from duscode.api import ProviderError, Reply, Sink, Usage
+from duscode.wires import Assembler, Json, parse_arguments
 
-Json = dict[str, Any]
 _FAILED = ("error", "insufficient_system_resource", "abort", "network_error")
 
 
@@ -21,82 +18,54 @@ class _Draft:
     extra: Json = field(default_factory=dict)
 
     def arguments(self) -> Json | None:
-        """None unless they are one whole JSON object."""
-        try:
-            value = json.loads("".join(self.pieces), strict=False)
-            value = json.loads(value, strict=False) if isinstance(value, str) else value  # encoded twice
-        except (ValueError, RecursionError):
-            return None
-        return {} if value is None else value if isinstance(value, dict) else None
+        return parse_arguments("".join(self.pieces))
 
     @property
     def whole(self) -> bool:
         return bool(self.pieces) and self.pieces[-1].rstrip().endswith("}") and self.arguments() is not None
 
 
-class Assembler:
+class ChatAssembler(Assembler):
     def __init__(self, sink: Sink) -> None:
-        self._sink = sink
-        self._text: list[str] = []
-        self._thinking: list[str] = []
+        super().__init__(sink)
         self._drafts: list[_Draft] = []
         self._opaque: Json = {}
-        self._usage: Usage | None = None
-        self._finish, self._done = "", False
+        self._done = False
 
-    def add(self, event: ServerEvent) -> bool:
-        """True once the stream has said that it is over."""
-        if event.data.strip() == "[DONE]":
-            self._done = True
-            return True
-        try:
-            chunk = json.loads(event.data, strict=False)
-        except ValueError:
-            chunk = event.data
-        if event.name == "error" or (
-            isinstance(chunk, dict) and (chunk.get("error") or chunk.get("object") == "error")
-        ):
-            raise failure(200, chunk)
-        if event.name not in ("ping", "keepalive", "heartbeat"):
-            try:
-                self._add_chunk(chunk)
-            except (AttributeError, TypeError, ValueError) as error:
-                raise ProviderError(f"The server sent a broken chunk: {event.data[:200]}", "transient") from error
-        return False
+    def done(self) -> bool:
+        self._done = True
+        return True
 
-    def _add_chunk(self, chunk: Json) -> None:
+    def take(self, chunk: Json) -> None:
         if usage := chunk.get("usage"):
-            self._usage = _usage(usage)
+            self.usage = _usage(usage)
+            tools = usage.get("server_tool_use_details") or usage.get("server_tool_use") or {}
+            self.searches = tools.get("web_search_requests") or 0
         for choice in chunk.get("choices") or ():
             if choice.get("error"):
-                raise failure(200, choice)
-            self._finish = choice.get("finish_reason") or self._finish
+                raise self.failure(choice)
+            self.stop = choice.get("finish_reason") or self.stop
             # A server that does not stream gives a whole `message`; some that do repeat it at the end.
-            whole = None if self._text or self._drafts else choice.get("message")
+            whole = None if self.text or self._drafts else choice.get("message")
             self._add_delta(choice.get("delta") or whole or {})
 
     def _add_delta(self, delta: Json) -> None:
         if name := next((name for name in ("reasoning_content", "reasoning") if delta.get(name)), None):
             self._opaque["thinking_field"] = name
-            self._think(delta[name])
+            self.think(delta[name])
         for detail in delta.get("reasoning_details") or ():
             self._add_detail(detail)
         content = delta.get("content") or delta.get("refusal") or []
         for part in [{"text": content}] if isinstance(content, str) else content:
-            if text := part.get("text"):
-                self._text.append(text)
-                self._sink("text", text)
+            self.say(part.get("text"))
             thought = part.get("thinking") or ""
-            self._think(thought if isinstance(thought, str) else "".join(p.get("text", "") for p in thought))
+            self.think(thought if isinstance(thought, str) else "".join(p.get("text", "") for p in thought))
+        for annotation in delta.get("annotations") or ():
+            self.cite(annotation.get("url_citation") or {})
         for fragment in delta.get("tool_calls") or ():
             self._add_fragment(fragment)
         if older_form := delta.get("function_call"):
             self._add_fragment({"function": older_form})
-
-    def _think(self, text: str) -> None:
-        if text:
-            self._thinking.append(text)
-            self._sink("thinking", text)
 
     def _add_detail(self, detail: Json) -> None:
         details = self._opaque.setdefault("reasoning_details", [])
@@ -139,36 +108,17 @@ class Assembler:
         return None if draft.whole else draft
 
     def reply(self) -> Reply:
-        if not self._finish and not self._done:
-            raise ProviderError("The reply was cut off: the stream ended early.", "transient", usage=self._usage)
-        if self._finish in _FAILED:
-            raise ProviderError(f"The provider gave up on the reply ({self._finish}).", "transient", usage=self._usage)
-        if self._finish == "content_filter":
-            raise ProviderError("The provider's content filter cut the reply. Reword the request.", usage=self._usage)
+        if not self.stop and not self._done:
+            raise self.ended_early()
+        if self.stop in _FAILED:
+            raise ProviderError(f"The provider gave up on the reply ({self.stop}).", "transient")
+        if self.stop == "content_filter":
+            raise self.filtered(self.stop)
         if any(draft.extra for draft in self._drafts):
             self._opaque["call_extras"] = [draft.extra for draft in self._drafts]
-        return Reply(
-            text="".join(self._text),
-            thinking="".join(self._thinking),
-            calls=[self._call(draft) for draft in self._drafts],
-            usage=self._usage or Usage(),
-            stop=self._finish,
-            cut=self._finish == "length",
-            opaque=self._opaque,
-        )
-
-    def _call(self, draft: _Draft) -> ToolCall:
-        cut = self._finish == "length"
-        arguments = draft.arguments() if cut or "".join(draft.pieces).strip() else {}
-        if arguments is not None and draft.name:
-            return ToolCall(id=draft.id, name=draft.name, args=arguments)
-        if cut:
-            problem = f"The output limit cut the call of {draft.name} short; it needs smaller pieces."
-        elif draft.name:
-            problem = f"The arguments of {draft.name} are not one JSON object: {''.join(draft.pieces)[:200]}"
-        else:
-            problem = "A call names no tool."
-        raise ProviderError(problem, "malformed", usage=self._usage)
+        cut = self.stop == "length"
+        calls = [self.call(draft.id, draft.name, "".join(draft.pieces), cut) for draft in self._drafts]
+        return self.whole(calls, cut, self._opaque)
 
 
 def _usage(usage: Json) -> Usage:

@@ -1,0 +1,397 @@
+"""What every wire does alike: lay the conversation out in turns, post it, and assemble the stream that comes back."""
+
+import json
+import re
+import zlib
+from base64 import b64encode
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+import anyio
+from pydantic_core import to_json
+
+from duscode._kernel.context import estimate_tokens
+from duscode.endpoints import Endpoint
+from duscode.errors import UsageError
+from duscode.events import Event
+from duscode.http import Link, ServerEvent, get_json, open_response, read_json, server_events
+from duscode.messages import Image, Message, Reply, Result, ToolCall, ToolSpec, Usage
+from duscode.providers import Model, ProviderError, Request, Sink
+from duscode.views import Card, Table
+
+Json = dict[str, Any]
+MOST_PAGES = 50
+_MOST_CONTINUATIONS = 8
+_NAME = re.compile(r"[a-zA-Z_][a-zA-Z0-9_-]{0,63}")
+#: What reading a reply of an unexpected shape raises.
+_MISSHAPEN = (AttributeError, TypeError, ValueError, LookupError, RecursionError)
+
+
+class WebSearched(Event):
+    """The provider ran searches of its own during a request, and may bill each."""
+
+    type: str = "web.searched"
+    model: str
+    searches: int
+
+
+def tool_name(name: str) -> str:
+    """A name that every provider takes."""
+    if _NAME.fullmatch(name):
+        return name
+    return f"_{re.sub(r'[^a-zA-Z0-9_-]', '_', name)[:54]}_{zlib.crc32(name.encode(errors='replace')):08x}"
+
+
+def data_url(image: Image) -> str:
+    return f"data:{image.media_type};base64,{image.data}"
+
+
+def parse_arguments(text: str) -> Json | None:
+    """None unless they are one whole JSON object."""
+    try:
+        value = json.loads(text, strict=False)
+        value = json.loads(value, strict=False) if isinstance(value, str) else value  # encoded twice
+    except (ValueError, RecursionError):
+        return None
+    return {} if value is None else value if isinstance(value, dict) else None
+
+
+@dataclass
+class Turn:
+    """A reply, and all that follows it until the next. A conversation's first turn has no reply."""
+
+    reply: Reply | None = None
+    opaque: Json = field(default_factory=dict)  # the reply's, if this model wrote it
+    calls: list[ToolCall] = field(default_factory=list)  # with ids and names that any provider takes
+    results: list[Result] = field(default_factory=list)  # one for each call
+    texts: list[str] = field(default_factory=list)  # the user's words, and notes
+    images: list[Image] = field(default_factory=list)  # the user's
+    prefix: int = 0  # a checksum of all that stands before the reply
+    recent: bool = False  # one of the last two turns, where a wire may put its cache marks
+
+    @property
+    def text(self) -> str:
+        """One text, since many chat templates demand that the roles alternate."""
+        return "\n\n".join(self.texts)
+
+
+def _turns(messages: Sequence[Message], start: int, model: Model) -> Iterator[tuple[int, Turn]]:
+    """The turns from `start` on, each with the index at which it ends."""
+    while start < len(messages):
+        end = next((at for at in range(start + 1, len(messages)) if isinstance(messages[at], Reply)), len(messages))
+        turn, results = Turn(), {}
+        for message in messages[start:end]:
+            if isinstance(message, Reply):
+                turn.reply = message
+            elif not isinstance(message, Result):
+                turn.texts.append(message.for_model())
+                turn.images += getattr(message, "images", ())
+            elif turn.reply:
+                results[message.call] = message
+            else:
+                turn.texts.append(message.text)
+        if reply := turn.reply:
+            own = reply.model == model.id
+            turn.opaque = reply.opaque if own else {}
+            for number, call in enumerate(reply.calls):
+                # Another provider's ids may be too long, repeat across replies or hold signs that this one refuses.
+                id = call.id if own else f"call_{reply.id}_{number}"
+                turn.calls.append(ToolCall(id=id, name=tool_name(call.name), args=call.args))
+                turn.results.append(results.get(call.id) or Result(text="No result was kept."))
+        yield end, turn
+        start = end
+
+
+class History:
+    """Encodes each turn once it is settled, so that a step costs the same however long the conversation is."""
+
+    def __init__(self, encode: Callable[[Turn, Model], Sequence[Json]], live_turns: int = 1) -> None:
+        self._encode, self._live_turns = encode, live_turns
+        self._source: Sequence[Message] | None = None
+        self._head: tuple[str, int] = ("", 0)
+        self._count = self._checksum = 0
+        self._settled = bytearray()
+        self.prefix = 0  # the checksum of the whole, which is the next reply's `Turn.prefix`
+
+    def body(self, request: Request, head: Json, key: str, fixed: object = None, last: Sequence[Json] = ()) -> bytes:
+        """`head`, with the conversation and `last` added to its list `key`. `fixed` goes into the checksums."""
+        messages, start = request.messages, (request.model.id, zlib.crc32(to_json(fixed)))
+        # A session only appends to its list of messages, and makes a new list for any other change.
+        if messages is not self._source or start != self._head:
+            self._source, self._head = messages, start
+            self._count, self._checksum, self._settled = 0, start[1], bytearray()
+        turns, live = list(_turns(messages, self._count, request.model)), bytearray()
+        self.prefix, begin = self._checksum, self._count
+        for left, (end, turn) in zip(range(len(turns), 0, -1), turns, strict=True):
+            turn.prefix, turn.recent = self.prefix, left <= self._live_turns
+            sizes = [(m.id, len(m.text), len(getattr(m, "images", ()))) for m in messages[begin:end]]
+            self.prefix, begin = zlib.crc32(repr(sizes).encode(), self.prefix), end
+            encoded = b"".join(b"," + to_json(item) for item in self._encode(turn, request.model))
+            if turn.recent:
+                live += encoded
+            else:
+                self._settled += encoded
+                self._count, self._checksum = end, self.prefix
+        first = head.get(key, [])
+        opening = to_json({name: value for name, value in head.items() if name != key} | {key: first})[:-2]
+        live += b"".join(b"," + to_json(item) for item in last)
+        parts = [memoryview(part) for part in (self._settled, live) if part]
+        if parts and not first:
+            parts[0] = parts[0][1:]
+        return b"".join([opening, *parts, b"]}"])
+
+
+class Assembler:
+    """Gathers one reply from a stream's events. A wire's own says what each event means."""
+
+    def __init__(self, sink: Sink) -> None:
+        self._sink = sink
+        self.text: list[str] = []
+        self.thinking: list[str] = []
+        self.usage: Usage | None = None  # of this response
+        self.earlier: Usage | None = None  # of those that it continues
+        self.stop = ""
+        self.sources: dict[str, str] = {}  # the title of each page that a search cited
+        self.searches = 0
+
+    def take(self, chunk: Json) -> bool | None:
+        """True once the stream has said that it is over."""
+        raise NotImplementedError
+
+    def reply(self) -> Reply:
+        """Raises `ProviderError` unless the stream ended properly and every call is whole."""
+        raise NotImplementedError
+
+    def continues(self) -> bool:
+        """Whether the provider paused the reply, and wants a further request to go on with it."""
+        return False
+
+    def add(self, event: ServerEvent) -> bool:
+        if event.name in ("ping", "keepalive", "heartbeat"):
+            return False
+        if event.data.strip() == "[DONE]":
+            return self.done()
+        try:
+            chunk = json.loads(event.data, strict=False)
+        except (ValueError, RecursionError):
+            chunk = event.data
+        fields = chunk if isinstance(chunk, dict) else {}
+        if fields.get("error") or "error" in (event.name, fields.get("type"), fields.get("object")):
+            raise self.failure(chunk)
+        try:
+            return bool(self.take(chunk))
+        except _MISSHAPEN as error:
+            raise ProviderError(f"The server sent a broken chunk: {event.data[:200]}", "transient") from error
+
+    def done(self) -> bool:
+        return True
+
+    @staticmethod
+    def failure(body: Any) -> ProviderError:
+        from duscode.http_errors import failure
+
+        return failure(200, body)
+
+    def say(self, text: str | None) -> None:
+        if text:
+            self.text.append("" + text)  # refuses what is no string
+            self._sink("text", text)
+
+    def think(self, text: str | None) -> None:
+        if text:
+            self.thinking.append("" + text)
+            self._sink("thinking", text)
+
+    def cite(self, source: Mapping[str, Any]) -> None:
+        if url := source.get("url") or source.get("uri"):
+            self.sources[str(url)] = str(source.get("title") or "")
+
+    @property
+    def billed(self) -> Usage | None:
+        return self.earlier + self.usage if self.earlier and self.usage else self.usage or self.earlier
+
+    def call(self, id: str, name: str, arguments: str, cut: bool) -> ToolCall:
+        parsed = parse_arguments(arguments) if cut or arguments.strip() else {}
+        if parsed is not None and name:
+            return ToolCall(id=id, name=name, args=parsed)
+        if cut:
+            problem = f"The output limit cut the call of {name} short; it needs smaller pieces."
+        elif name:
+            problem = f"The arguments of {name} are not one JSON object: {arguments[:200]}"
+        else:
+            problem = "A call names no tool."
+        raise ProviderError(problem, "malformed")
+
+    def ended_early(self) -> ProviderError:
+        return ProviderError("The reply was cut off: the stream ended early.", "transient")
+
+    def filtered(self, reason: str) -> ProviderError:
+        return ProviderError(f"The provider's content filter cut the reply ({reason}). Reword the request.")
+
+    def whole(self, calls: list[ToolCall], cut: bool, opaque: Json) -> Reply:
+        text, thinking, usage = "".join(self.text), "".join(self.thinking), self.billed or Usage()
+        return Reply(text=text, thinking=thinking, calls=calls, usage=usage, stop=self.stop, cut=cut, opaque=opaque)
+
+
+class Post(NamedTuple):
+    path: str
+    body: bytes
+
+
+class Wire:
+    """One API. A plugin subclasses this, and offers it through `duscode.endpoints.Endpoints`."""
+
+    live_turns = 1
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.endpoint, self.session = endpoint, endpoint.session
+        self._link = Link(endpoint.settings.proxy, endpoint.authorities)
+        self._steps = History(self.encode, self.live_turns)
+
+    # What a wire defines
+
+    def key_headers(self, key: str) -> dict[str, str]:
+        return {"authorization": f"Bearer {key}"} if key else {}
+
+    def encode(self, turn: Turn, model: Model) -> Sequence[Json]:
+        raise NotImplementedError
+
+    def post(self, request: Request, history: History, assembler: Any) -> Post:
+        """The request to send. The assembler holds the reply so far, when that is to be continued."""
+        raise NotImplementedError
+
+    def assembler(self, sink: Sink) -> Assembler:
+        raise NotImplementedError
+
+    async def page(self, cursor: str) -> tuple[list[Model], str]:
+        """One page of the list of models, and the cursor of the next; empty at the end."""
+        raise NotImplementedError
+
+    async def find_server(self, model: str) -> None:
+        """Sets `endpoint.base` for a provider without one, or raises."""
+        name = self.endpoint.name
+        raise UsageError(f"{name} has no address. Set {self.endpoint.base_variable}, or providers.{name}.baseUrl.")
+
+    async def inspect(self, model: Model) -> None:
+        """Writes into `model` what a local server says of it now."""
+
+    def root(self) -> str:
+        """The base URL, without its query, as the paths of requests continue it."""
+        return self.endpoint.base.partition("?")[0]
+
+    # What it is given
+
+    def searches(self, request: Request) -> bool:
+        return self.endpoint.settings.web_search and request.purpose == "step"
+
+    def tools(self, request: Request, native: str = "") -> list[ToolSpec]:
+        """The request's tools under names that the provider takes, less one that its own search replaces."""
+        offered = (tool for tool in request.tools if tool.name != native or not self.searches(request))
+        return [t if _NAME.fullmatch(t.name) else t.model_copy(update={"name": tool_name(t.name)}) for t in offered]
+
+    def url(self, path: str) -> str:
+        query = self.endpoint.base.partition("?")[2]
+        return self.root() + path + (query and ("&" if "?" in path else "?") + query)
+
+    async def headers(self) -> dict[str, str]:
+        key, name = await self.endpoint.key(), self.endpoint.settings.key_header.lower()
+        headers = self.key_headers("" if name else key) | ({name: key} if name and key else {})
+        if "@" in self.endpoint.base and (login := re.match(r"\w+://([^/]*)@", self.endpoint.base)):
+            headers.setdefault("authorization", f"Basic {b64encode(unquote(login[1]).encode()).decode()}")
+        return headers | self.endpoint.extra_headers()
+
+    async def fetch(self, url: str, seconds: float = 15, body: Json | None = None) -> Any:
+        headers = await self.headers()
+        if body is None:
+            return await get_json(self.session, url, headers, seconds, self._link)
+        async with open_response(self.session, url, headers, to_json(body), seconds, self._link) as response:
+            return await read_json(response)
+
+    async def list_models(self) -> list[Model]:
+        if not self.endpoint.base:
+            await self.find_server("")
+        models: dict[str, Model] = {}
+        cursors = [""]
+        try:
+            while len(cursors) <= MOST_PAGES:
+                page, cursor = await self.page(cursors[-1])
+                models |= {model.name: model for model in page}
+                if cursor in cursors:
+                    break
+                cursors.append(cursor)
+        except _MISSHAPEN as error:
+            raise ProviderError(f"{self.endpoint.name} sent no list of models. Check its base URL.") from error
+        except ProviderError as error:
+            if self._mend(error):
+                return await self.list_models()
+            raise
+        return list(models.values())
+
+    async def complete(self, request: Request, sink: Sink) -> Reply:
+        self._refuse_truncation(request)
+        assembler = self.assembler(sink)
+        history = self._steps if request.purpose == "step" else History(self.encode, live_turns=0)
+        try:
+            for _ in range(_MOST_CONTINUATIONS):
+                await self._stream(self.post(request, history, assembler), assembler)
+                if not assembler.continues():
+                    break
+                assembler.earlier, assembler.usage = assembler.billed, None
+            reply = assembler.reply()
+        except ProviderError as error:
+            error.usage = assembler.billed
+            if self._mend(error):
+                return await self.complete(request, sink)
+            raise
+        except anyio.get_cancelled_exc_class():
+            request.billed = assembler.billed
+            raise
+        renamed = {tool_name(tool.name): tool.name for tool in request.tools} if reply.calls else {}
+        for call in reply.calls:
+            call.name = renamed.get(call.name, call.name)
+        if assembler.searches:
+            self.session.emit(WebSearched(model=request.model.id, searches=assembler.searches))
+        if rows := [[title, url] for url, title in assembler.sources.items()]:
+            sources = Table(columns=["Title", "Address"], rows=rows)
+            self.session.show(Card(title=f"Web sources ({len(rows)})", body=[sources], folded=True))
+        return reply
+
+    async def _stream(self, post: Post, assembler: Assembler) -> None:
+        url, headers = self.url(post.path), await self.headers()
+        async with open_response(self.session, url, headers, post.body, link=self._link) as response:
+            if response.headers.get("content-type", "").startswith("text/html"):
+                raise ProviderError(f"{self.endpoint.name} answered with a web page. Check its base URL.", status=404)
+            events = server_events(response)
+            async for event in events:
+                if assembler.add(event):
+                    break
+            with anyio.move_on_after(0.1):  # reading to the end keeps the connection for the next step
+                async for _ in events:
+                    pass
+
+    def _mend(self, error: ProviderError) -> bool:
+        """Adds the next step to an error's message, or the /v1 that an address lacked. True means try again."""
+        if error.kind == "auth":
+            error.message += f" {self.endpoint.key_advice()}"
+        if error.status == 404 and self.endpoint.local and re.fullmatch(r"\w+://[^/?]+", self.root()):
+            self.endpoint.base = self.url("/v1")
+            return True
+        return False
+
+    def _refuse_truncation(self, request: Request) -> None:
+        """Gives the refusal that a server which would cut the prompt silently does not."""
+        model = request.model
+        if not model.truncates:
+            return
+        fixed = request.system + "".join(tool.model_dump_json() for tool in request.tools)
+        size = sum(map(estimate_tokens, [fixed, *request.messages])) * 7 // 8  # the estimate errs high
+        if request.purpose == "step":
+            size = max(size, self.session.log.context.tokens * 7 // 8)
+        if size > model.window - min(512, model.window // 8):
+            problem = f"About {size:,} tokens do not fit the window of {model.window:,} that {model.id} is loaded with"
+            advice = "Give the server a larger window, or start a new session."
+            raise ProviderError(
+                f"{problem}, and its server would drop the start unannounced. {advice}", "context_overflow"
+            )
