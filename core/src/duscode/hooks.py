@@ -21,6 +21,7 @@ import pluggy
 if TYPE_CHECKING:
     from pathlib import Path
 
+    from duscode._kernel.engine import Engine
     from duscode._kernel.process import Launch
     from duscode._kernel.session import Session
     from duscode._kernel.settings import Settings
@@ -180,6 +181,10 @@ class Hooks:
         """What a word in the message box, such as `@src/ma`, may become. An option's `id` replaces the word."""
 
     # When it acts
+
+    @_spec
+    async def serve(self, engine: Engine) -> None:
+        """The engine stays up, as the daemon's does. Each plugin's `serve` runs beside the others until cancelled."""
 
     @_spec
     async def open_session(self, session: Session) -> None:

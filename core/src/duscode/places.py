@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from duscode.wire import socket_path
+
 
 class Places:
     def __init__(self, env: Mapping[str, str]) -> None:
@@ -17,5 +19,4 @@ class Places:
         self.cache = xdg("CACHE", ".cache")
         self.config = self.home / "config.json"
         self.sessions = self.data / "sessions"
-        runtime = Path(folder, "duscode") if (folder := env.get("XDG_RUNTIME_DIR")) else self.state
-        self.socket = Path(env.get("DUSCODE_SOCKET") or runtime / "daemon.sock")
+        self.socket = Path(socket_path(env))

@@ -29,17 +29,24 @@ class Engine(Scope):
         self.env, self.places = env, Places(env)
         self.projects: dict[Path, Project] = {}
         self.sessions: dict[str, Session] = {}
+        self.resident = False  # whether it outlives its clients
         self.plugins = Plugins()
-        self.plugins.load(self._wanted_plugins())
+        self.plugins.load(self.wanted_plugins())
         self.plugins.add("core", builtin)
 
-    def _wanted_plugins(self) -> list[str]:
+    def wanted_plugins(self) -> list[str]:
         if (only := self.env.get("DUSCODE_PLUGINS")) is not None:
             return [name for name in only.split(",") if name]
         switches = {}
         with suppress(UsageError, TypeError, ValueError):  # opening a session reports what is wrong
             switches = dict(read_json(self.places.config).get("plugins", {}))
         return [name for name in self.plugins.installed if switches.get(name, True)]
+
+    def reside(self) -> None:
+        """Makes this the engine that stays up, and starts the plugins' long-lived work."""
+        self.resident = True
+        for serve in self.plugins.implementations("serve"):
+            self.spawn(serve.function, *[self] * len(serve.wants))
 
     def checkout(self, folder: Path) -> Checkout:
         root, git_dir, shared = locate(folder, self.places.user.resolve())

@@ -61,7 +61,7 @@ async def _work(task: Task) -> None:
             _count_step(task)
             reply = await take_step(task)
             await run_calls(session, reply.calls)
-            if not reply.calls and not session.inbox.may_steer:
+            if not reply.calls and not await session.inbox.deliver(task):
                 break
         answers = await _consult(task, "before_finish")
         task.findings = [answer for answer in answers if isinstance(answer, Finding)]
