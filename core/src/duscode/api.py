@@ -35,7 +35,7 @@ from duscode.hooks import Continue, Habit, Health, Hold, Offer, Route, Secret, S
 from duscode.messages import Attachment, Image, Note, Reply, Result, ToolCall, Usage, User
 from duscode.providers import Model, Provider, ProviderError, Request, Sink
 from duscode.terminal import UI, Start, Terminal
-from duscode.tools import Args, Call, ChangeArgs, Tool, ToolError
+from duscode.tools import Args, Call, ChangeArgs, Deferred, Tool, ToolError
 from duscode.views import Action, Card, Checklist, Record, Table, Text, View
 
 __all__ = [
@@ -62,6 +62,7 @@ __all__ = [
     "Convenience",
     "CoreSettings",
     "Decision",
+    "Deferred",
     "Deny",
     "DusError",
     "Effect",
