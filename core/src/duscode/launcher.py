@@ -4,14 +4,34 @@ import gc
 import os
 import sys
 
+from duscode.typeahead import Typeahead
+from duscode.wire import socket_path
+
 
 def main() -> None:
     gc.disable()  # start-up makes only long-lived objects; the engine turns collection back on
     sys.modules["httpx._main"] = None  # type: ignore[assignment]  # httpx's own CLI would load click and rich
+    typeahead = Typeahead.begin(sys.argv[1:])
     try:
-        from duscode._kernel.cli import run_here
-
-        status = run_here(sys.argv[1:])
+        status = _run(sys.argv[1:], typeahead)
     except KeyboardInterrupt:
         status = 130
+    finally:
+        if typeahead:
+            typeahead.close()
     os._exit(status)  # everything is closed and flushed; tearing modules down would only take time
+
+
+def _run(argv: list[str], typeahead: Typeahead | None) -> int:
+    declined = ""
+    if typeahead:
+        typeahead.start()
+    elif argv and not argv[0].startswith("-") and os.path.exists(path := socket_path(os.environ)):
+        from duscode._kernel.relay import offer
+
+        if isinstance(outcome := offer(path, argv), int):
+            return outcome
+        declined = outcome
+    from duscode._kernel.cli import run_here
+
+    return run_here(argv, typeahead, declined)

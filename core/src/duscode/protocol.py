@@ -1,17 +1,22 @@
 """The client's side of the protocol: JSON-RPC 2.0 requests in, events out. Every UI is one of these."""
 
 import math
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
 import anyio
 
+from duscode.errors import DusError
+
 if TYPE_CHECKING:
     from duscode._kernel.engine import Engine
 
 Json = dict[str, Any]
+VERSION = 1
+MAX_LINE_BYTES = 128 * 2**20
+_BACKLOG = 1000  # events that a client may be behind before it misses live command output
 
 
 class RequestFailed(Exception):
@@ -20,8 +25,24 @@ class RequestFailed(Exception):
         self.status: int = error.get("data", {}).get("status", 1)
 
 
+def failure(id: object, code: int, message: str, status: int = 2) -> Json:
+    """The reply to a request that failed. `status` is the exit status that stands for it."""
+    return {"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message, "data": {"status": status}}}
+
+
+class NoDaemon(DusError):
+    """No daemon listens, or it will not serve this client, and then `declined` says why."""
+
+    def __init__(self, declined: str = "") -> None:
+        super().__init__(declined or "No daemon is running. Start one with `dus daemon start`.")
+        self.declined = declined
+
+
 class Client:
     """A transport implements `exchange` and hands events to `deliver`."""
+
+    remote = False  # whether its sessions live in the daemon, and so outlive this process
+    warning = ""  # what the user should know about that daemon
 
     def __init__(self) -> None:
         self._ids = count(1)
@@ -37,7 +58,8 @@ class Client:
         raise NotImplementedError
 
     def deliver(self, event: Json) -> None:
-        self._incoming.send_nowait(event)
+        if event["type"] != "call.streamed" or self.events.statistics().current_buffer_used < _BACKLOG:
+            self._incoming.send_nowait(event)
 
     async def batch(self) -> list[Json]:
         """The next event, and all that are waiting behind it."""
@@ -65,3 +87,16 @@ async def connect_in_process(engine: "Engine") -> AsyncIterator[Client]:
         with anyio.CancelScope(shield=True):
             await connection.close()
         client.close()
+
+
+def connect_to_daemon(
+    env: Mapping[str, str], *, start: bool = False, any_daemon: bool = False
+) -> AbstractAsyncContextManager[Client]:
+    """A client of the daemon; entering it raises `NoDaemon`. With `start`, one is started if none listens.
+
+    A daemon of another installation or home folder counts only with `any_daemon`. When the daemon goes away,
+    `events` ends and requests fail.
+    """
+    from duscode._kernel.remote import connect
+
+    return connect(env, start, any_daemon)

@@ -2,10 +2,8 @@
 
 import os
 import stat
-import termios
 from argparse import Namespace
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,12 +13,18 @@ import anyio
 from duscode.commands import Parser
 from duscode.errors import UsageError
 from duscode.protocol import Client
+from duscode.typeahead import Typeahead
 from duscode.views import plain, printable
+from duscode.wire import begin_line
 
 if TYPE_CHECKING:
     from duscode._kernel.engine import Engine
 
 MAX_INPUT_BYTES = 64 * 2**20
+
+
+class HandBack(Exception):
+    """Raised in the daemon, before anything is read or written, to have the client run the command itself."""
 
 
 class Terminal:
@@ -31,6 +35,13 @@ class Terminal:
         self.stdin, self.stdout, self.stderr = streams
         self.interrupted = anyio.Event()
         self.remote = False  # whether the daemon runs this for another process
+        self.declined = ""  # why a listening daemon would not, or would rather not
+        self.typeahead: Typeahead | None = None  # what was typed while `dus` was starting
+
+    @property
+    def opening(self) -> dict[str, Any]:
+        """The parameters of `session/open` that say where the client is."""
+        return {"folder": str(self.folder), "env": dict(self.env)}
 
     @property
     def has_keyboard(self) -> bool:
@@ -46,6 +57,8 @@ class Terminal:
 
     async def write(self, stream: int, text: str) -> None:
         """Writes `text` as it is. A reader that went away interrupts."""
+        if self.typeahead:
+            self.typeahead.close()
         rest = memoryview(text.encode(errors="backslashreplace"))
         try:
             while rest:
@@ -65,7 +78,7 @@ class Terminal:
         data = bytearray()
         while len(data) <= MAX_INPUT_BYTES:
             with anyio.move_on_after(patience and (20 * patience if data else patience)) as waiting:
-                chunk = await self._read()
+                chunk = await self.read()
             if waiting.cancelled_caught and not data:
                 return None
             if waiting.cancelled_caught or not chunk:
@@ -73,7 +86,8 @@ class Terminal:
             data += chunk
         raise UsageError(f"Standard input is over {MAX_INPUT_BYTES >> 20} MiB. Save it, and name the file instead.")
 
-    async def _read(self) -> bytes:
+    async def read(self) -> bytes:
+        """The next piece of standard input; empty at its end."""
         try:
             mode = os.fstat(self.stdin).st_mode
         except OSError:  # closed
@@ -99,17 +113,23 @@ class Terminal:
             if line is None or (line and question["free_text"]):
                 return {"id": question["id"], "text": line or ""}
 
+    def begin_line(self, hidden: bool) -> Callable[[], None]:
+        return begin_line(self.stdin, hidden)
+
     async def _read_line(self, hidden: bool) -> str | None:
-        usual = termios.tcgetattr(self.stdin)
-        try:  # the flush keeps what was typed before the question from answering it
-            asking = [*usual[:3], usual[3] & ~(termios.ECHO * hidden), *usual[4:]]
-            termios.tcsetattr(self.stdin, termios.TCSAFLUSH, asking)
+        restore = self.begin_line(hidden)
+        try:
             await self.write(self.stderr, "> ")
-            line = await self._read()
+            line = await self.read()
         finally:
-            with suppress(termios.error):
-                termios.tcsetattr(self.stdin, termios.TCSANOW, usual)
+            restore()
         return line.decode(errors="replace").strip() if line else None
+
+
+def holds(engine: "Engine", opening: Mapping[str, Any]) -> bool:
+    """Whether these parameters of `session/open` name a session that is open in this engine."""
+    wanted = opening.get("resume") or (opening.get("latest") and engine.latest(Path(opening["folder"])))
+    return bool(wanted) and any(id.startswith(str(wanted)) for id in engine.sessions)
 
 
 @dataclass
@@ -128,3 +148,5 @@ class UI:
     run: Callable[[Start], Awaitable[int]]
     add_arguments: Callable[[Parser], object] = lambda parser: None
     opens_session: bool = True  # whether it takes -c, -s and the plugins' flags
+    relayed: bool = False  # it needs only `Start`, so a listening daemon runs it, unless it raises `HandBack`
+    joins_daemon: bool = False  # it runs in its own process, but its client is the daemon's if one listens

@@ -3,28 +3,31 @@
 import argparse
 import asyncio
 import gc
-import json
 import os
 import signal
 from collections.abc import Sequence
+from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any
 
 import anyio
 
+from duscode._kernel.cli_commands import run_command
 from duscode._kernel.engine import Engine, open_engine
 from duscode.commands import HelpWanted, Parser
-from duscode.errors import DusError, UsageError, suggest
-from duscode.protocol import Client, RequestFailed, connect_in_process
-from duscode.terminal import UI, Start, Terminal
-from duscode.views import Table, plain, printable
+from duscode.errors import DusError, UsageError
+from duscode.protocol import Client, NoDaemon, RequestFailed, connect_in_process, connect_to_daemon
+from duscode.terminal import UI, HandBack, Start, Terminal
+from duscode.typeahead import Typeahead
+from duscode.views import printable
 
 _ALIASES = {"-h": "help", "--help": "help", "--version": "version"}
 
 
-def run_here(argv: Sequence[str]) -> int:
+def run_here(argv: Sequence[str], typeahead: Typeahead | None = None, declined: str = "") -> int:
     async def main() -> int:
         terminal = Terminal(Path(os.environ.get("PWD", "/")), dict(os.environ))
+        terminal.typeahead, terminal.declined = typeahead, declined
         try:
             terminal.folder = Path.cwd()
         except FileNotFoundError:
@@ -55,9 +58,11 @@ async def execute(engine: Engine, terminal: Terminal, argv: Sequence[str]) -> in
             if words and words[0] and words[0] in uis:
                 return await _start(uis[words[0]], engine, client, terminal, words[1:])
             if words and not words[0].startswith("-") and words[0].split() == words[:1]:
-                status = await _command(client, terminal, words, uis)
+                status = await run_command(engine, client, terminal, words, uis)
                 if status is not None:
                     return status
+            if terminal.remote:
+                raise HandBack
             if "" not in uis:
                 raise UsageError("No interactive front end is installed. Try `dus run PROMPT` or `dus help`.")
             return await _start(uis[""], engine, client, terminal, words)
@@ -73,6 +78,8 @@ async def execute(engine: Engine, terminal: Terminal, argv: Sequence[str]) -> in
 
 
 async def _start(ui: UI, engine: Engine, client: Client, terminal: Terminal, words: list[str]) -> int:
+    if terminal.remote and not ui.relayed:
+        raise HandBack
     parser = Parser(prog=f"dus {ui.name}".strip(), description=ui.help, allow_abbrev=False)
     ui.add_arguments(parser)
     flags = engine.plugins.collect("flags") if ui.opens_session else []
@@ -87,85 +94,12 @@ async def _start(ui: UI, engine: Engine, client: Client, terminal: Terminal, wor
         parser.add_argument("-s", "--session", dest="resume", metavar="ID", default="", help="continue this session")
     args = parser.parse_intermixed_args(words)
     given = vars(args)
-    opening = _opening(terminal) | {key: given[key] for key in ("latest", "resume") if key in given}
+    opening = terminal.opening | {key: given[key] for key in ("latest", "resume") if key in given}
     opening["settings"] = {flag.key: given[flag.key] for flag in flags if flag.key in given}
-    return await ui.run(Start(engine, client, terminal, args, opening))
-
-
-def _opening(terminal: Terminal) -> dict[str, Any]:
-    return {"folder": str(terminal.folder), "env": dict(terminal.env)}
-
-
-async def _command(client: Client, terminal: Terminal, words: list[str], uis: dict[str, UI]) -> int | None:
-    """None when the words are no command, but a prompt."""
-    opening = _opening(terminal) | {"attended": terminal.interactive}
-    session = (await client.request("session/open", **opening))["session"]
-    commands = await client.request("command/list", session=session)
-    if words == ["help"]:
-        rows = [[f"dus {name or '[PROMPT]'}", ui.help] for name, ui in sorted(uis.items())]
-        table = Table(columns=["", ""], rows=rows + [[f"dus {c['name']}", c["help"]] for c in commands])
-        raise HelpWanted(printable(plain(table.model_dump())))
-    first_words = {command["name"].split()[0] for command in commands}
-    if words[0] not in first_words:
-        if len(words) == 1 and (nearest := suggest(words[0], [*first_words, *uis])):
-            raise UsageError(f"There is no command '{words[0]}'.{nearest}")
-        await client.request("session/detach", session=session)
-        client.drain()
-        return None
-    common = Parser(prog=f"dus {words[0]}", add_help=False, allow_abbrev=False)
-    common.add_argument("--json", action="store_true")
-    common.add_argument("-s", "--session", default="")
-    chosen, words = common.parse_known_args(words)
-    named = [c for c in commands if words[: len(c["name"].split())] == c["name"].split()]
-    command: dict[str, Any] = max(
-        named, key=lambda c: len(c["name"]), default={"stdin": [], "text": [], "resumes": False}
-    )
-    if "--help" in words or "-h" in words:
-        command = {"stdin": [], "text": [], "resumes": False}
-    elif chosen.session or command["resumes"]:
-        await client.request("session/detach", session=session)
-        client.drain()
-        resumed = await client.request("session/open", **opening, resume=chosen.session, latest=True)
-        session = resumed["session"]
-    async with anyio.create_task_group() as group:
-        group.start_soon(terminal.cancel_on_interrupt, group.cancel_scope)
-        group.start_soon(_attend, client, terminal)
-        try:
-            piped = command["stdin"] + command["text"] * ("-" in words)
-            args = {name: await terminal.read_input() for name in piped}
-            output = await client.request("command/run", session=session, words=words, args=args)
-        except (DusError, RequestFailed) as error:
-            output = error
-        group.cancel_scope.cancel()
-    if terminal.interrupted.is_set():
-        return 130
-    for event in client.drain():
-        await _tell(terminal, event)
-    if isinstance(output, Exception):
-        raise output
-    return await _print(terminal, output, chosen.json)
-
-
-async def _attend(client: Client, terminal: Terminal) -> None:
-    async for event in client.events:
-        if event["type"].endswith(".asked"):
-            await client.request("session/answer", session=event["session"], **await terminal.ask(event))
-        await _tell(terminal, event)
-
-
-async def _tell(terminal: Terminal, event: dict[str, Any]) -> None:
-    if event["type"] == "notice.given":
-        await terminal.say(event["text"])
-    elif event["type"] == "view.shown":
-        await terminal.say(plain(event["view"]))
-
-
-async def _print(terminal: Terminal, output: dict[str, Any], as_json: bool) -> int:
-    if as_json:
-        data = output["view"] if output["data"] is None else output["data"]
-        text = "\n".join(map(json.dumps, data if output["lines"] else [data]))
-    else:  # a request that the command wrote is printed, to be piped into `dus run -`
-        parts = (output["view"] and plain(output["view"]), output["send"], output["draft"])
-        text = printable("\n".join(part for part in parts if part))
-    await terminal.write(terminal.stdout, text and f"{text}\n")
-    return int(output["status"])
+    async with AsyncExitStack() as stack:
+        if ui.joins_daemon:
+            try:
+                client = await stack.enter_async_context(connect_to_daemon(terminal.env))
+            except NoDaemon as absent:
+                terminal.declined = absent.declined
+        return await ui.run(Start(engine, client, terminal, args, opening))

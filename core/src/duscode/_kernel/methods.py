@@ -1,113 +1,76 @@
 """The server's side of the protocol: each method, with a model of its parameters."""
 
-import shlex
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import anyio
-from pydantic import Field, ValidationError
+from pydantic import ValidationError
 
 from duscode._kernel import calls, steps
+from duscode._kernel.command_lines import arguments, commands_of, subcommands
+from duscode._kernel.inbox import Sender
+from duscode._kernel.log import find_session
+from duscode._kernel.pacing import Pacer
+from duscode._kernel.params import Complete, Configure, History, In, Open, Respond, RunCommand, RunTool, Send, Withdraw
 from duscode._kernel.session import Session, added
-from duscode.commands import Command, Output, Takes
+from duscode.commands import Output, Takes
 from duscode.errors import DusError, UsageError, describe, suggest
-from duscode.events import Answer, Event, Intent
+from duscode.events import Answer, Event
 from duscode.hooks import Stop
-from duscode.messages import Attachment, Fact, Image, Reply, Result, User
+from duscode.messages import Fact, Reply, Result, User
+from duscode.protocol import Json, failure
 from duscode.tools import Args
-from duscode.views import Table, Text
+from duscode.views import Text
 
 if TYPE_CHECKING:
     from duscode._kernel.engine import Engine
-
-Json = dict[str, Any]
-
-
-class Open(Args):
-    folder: str
-    env: dict[str, str] | None = None
-    settings: Json = Field(default_factory=dict)
-    resume: str = ""  # a session's id
-    latest: bool = False  # the folder's last session
-    attended: bool = False  # whether approvals and questions wait for an answer
-    after: int | None = None  # replay the events since this `seq`
+    from duscode._kernel.overview import Overview
 
 
-class In(Args):
-    session: str
-
-
-class History(In):
-    limit: int = 0  # only the last so many events
-
-
-class Send(In):
-    text: str
-    attachments: list[Attachment] = Field(default_factory=list)
-    images: list[Image] = Field(default_factory=list)
-    intent: Intent | None = None
-
-
-class Respond(In):
-    id: str
-    option: str = ""
-    text: str = ""
-
-
-class Configure(In):
-    settings: Json
-
-
-class Complete(In):
-    word: str
-
-
-class RunTool(In):
-    tool: str
-    args: Json
-
-
-class RunCommand(In):
-    line: str = ""  # as typed after a slash
-    words: list[str] = Field(default_factory=list)  # or already split
-    args: Json = Field(default_factory=dict)  # further arguments by name, as a form gives them
+class _Closing(dict[str, anyio.Event]):
+    """The sessions that are being closed. Whoever wants one waits, and then reads it from its file."""
 
 
 class Connection:
     """One client's link to the engine. `deliver` is given the events of its sessions, and must not wait."""
 
     def __init__(self, engine: "Engine", deliver: Callable[[Json], None]) -> None:
-        self._engine, self._deliver = engine, deliver
+        self._engine, self._pacer = engine, Pacer(deliver)
+        self._deliver = self._pacer if engine.resident else deliver
+        self._overview: Overview | None = None
         self._attached: dict[str, Session] = {}
+        self._senders: dict[str, Sender] = {}
         self._requests: dict[anyio.CancelScope, str] = {}
 
     async def handle(self, message: Json) -> Json:
         """Answers one JSON-RPC request. An error's `data.status` is the exit status that stands for it."""
-        reply: Json = {"jsonrpc": "2.0", "id": message.get("id")}
-
-        def failure(code: int, text: str, status: int = 2) -> Json:
-            return reply | {"error": {"code": code, "message": text, "data": {"status": status}}}
-
+        id = message.get("id")
         if (method := str(message.get("method"))) not in METHODS:
-            return failure(-32601, f"There is no method '{method}'.{suggest(method, METHODS)}")
+            return failure(id, -32601, f"There is no method '{method}'.{suggest(method, METHODS)}")
         model, run = METHODS[method]
         try:
             params = model.model_validate(message.get("params", {}))
         except ValidationError as error:
-            return failure(-32602, describe(error))
+            return failure(id, -32602, describe(error))
         try:
-            return reply | {"result": await run(self, params)}
+            return {"jsonrpc": "2.0", "id": id, "result": await run(self, params)}
         except (DusError, Stop, OSError) as error:
-            return failure(-32000, self._masked(str(error)), getattr(error, "status", 1))
+            return failure(id, -32000, self._masked(str(error)), getattr(error, "status", 1))
         except Exception as error:
             where = self._engine.record_crash(method, error, self._masked)
-            return failure(-32603, self._masked(f"{method} failed: {error!r}{where}"), 1)
+            return failure(id, -32603, self._masked(f"{method} failed: {error!r}{where}"), 1)
+        finally:
+            self._pacer.flush()
 
     async def close(self) -> None:
         """Running tasks go on without this client."""
+        if self._overview:
+            self._overview.watchers.remove(self._deliver)
+            self._overview = None
         for id in list(self._attached):
             await self.detach(In(session=id))
+        self._pacer.flush()
 
     def _masked(self, text: str) -> str:
         for session in self._attached.values():
@@ -119,20 +82,47 @@ class Connection:
             raise UsageError(f"Session {params.session} is not open here. Call session/open first.")
         return self._attached[params.session]
 
+    def _acting(self, params: In) -> Session:
+        """For a request that starts work, unless it joins the work of a running task."""
+        if not (session := self._session(params)).task:
+            self._senders[session.id].take_over(session)
+        return session
+
+    async def watch(self, params: Args) -> list[Json]:
+        """How the sessions stand, latest first. From now on each change is an event."""
+        from duscode._kernel.overview import Overview
+
+        if not self._overview:
+            self._overview = self._engine.state(Overview, lambda: Overview(self._engine))
+            self._overview.watchers.append(self._deliver)
+        return [one.model_dump(mode="json") for one in reversed(self._overview.sessions.values())]
+
     async def open(self, params: Open) -> Json:
         """Opens a session, or joins one that is open, and follows its events."""
-        folder, known = Path(params.folder), set(self._engine.sessions)
-        resume = params.resume or (params.latest and self._engine.latest(folder)) or ""
+        engine, folder = self._engine, Path(params.folder)
+        resume = params.resume or (params.latest and engine.latest(folder)) or ""
         if params.latest and not resume:
             raise UsageError(f"No session was started in {folder} yet. Start one first, without -c.")
-        session = await self._engine.open(folder, params.env, params.settings, resume=resume, attended=params.attended)
-        after = params.after if params.after is not None else session.seq if session.id in known else 0
+        resume = (
+            resume if not resume or resume in engine.sessions else find_session(engine.places.sessions, resume).stem
+        )
+        while closing := engine.state(_Closing).get(resume):
+            await closing.wait()
+        if session := engine.sessions.get(resume):
+            if params.settings:
+                session.configure(**params.settings)
+            after = session.seq if params.after is None else params.after
+        else:
+            session = await engine.open(folder, params.env, params.settings, resume=resume, attended=params.attended)
+            after = 0
         if self._attached.get(session.id) is not session:
-            self._attached[session.id] = session
+            self._attached[session.id], self._senders[session.id] = session, Sender(params.env, params.attended)
             session.listeners.append(self._deliver)
+            session.inbox.senders.append(self._senders[session.id])
         for event in [event for event in session.recent if event["seq"] > after]:
             self._deliver(event)
-        missed = bool(session.recent) and session.recent[0]["seq"] > after + 1
+        oldest = session.recent[0]["seq"] if session.recent else 1
+        missed = oldest > after + 1 or (params.after or 0) > min(after, session.seq)  # reopened, it counts afresh
         return await self.info(In(session=session.id)) | {"missed": missed}
 
     async def info(self, params: In) -> Json:
@@ -148,6 +138,7 @@ class Connection:
             "context": session.log.context.tokens,
             "model": session.settings.values.get("model"),
             "status": dict(session.status),
+            "waiting": [one.model_dump() for one in session.inbox.waiting],
             "questions": [question.model_dump(mode="json") for question in session.questions.waiting.values()],
         }
 
@@ -179,9 +170,21 @@ class Connection:
         session = self._session(params)
         if not params.text.strip() and not params.attachments and not params.images:
             raise UsageError("The message is empty. Say what Dus should do.")
-        started = session.task is None
-        session.send(User(text=params.text, attachments=params.attachments, images=params.images), params.intent)
-        return {"started": started}
+        message = User(text=params.text, attachments=params.attachments, images=params.images)
+        if (sender := self._senders[session.id]).attended:
+            session.inbox.release()
+        if session.task:
+            session.attended |= sender.attended
+            return {"started": False, "id": session.inbox.add(message, params.intent, sender).id}
+        self._acting(params).send(message)
+        return {"started": True, "id": ""}
+
+    async def withdraw(self, params: Withdraw) -> bool:
+        """Takes a waiting message back. False when it has already left."""
+        inbox = self._session(params).inbox
+        if letter := next((letter for letter in inbox.letters if letter.id == params.id), None):
+            inbox.remove(letter)
+        return bool(letter)
 
     async def stop(self, params: In) -> None:
         """Ends the task, its processes and this client's running commands, and withdraws what waits."""
@@ -205,7 +208,7 @@ class Connection:
 
     async def call(self, params: RunTool) -> Json:
         """Runs a tool for the user, through the gate, and shares its result with the model."""
-        session = self._session(params)
+        session = self._acting(params)
         call = await self._stoppable(session, session.call(params.tool, params.args, "user"))
         session.note(f"The user ran {call.name} `{call.title}`:\n{call.result.text}")
         return calls.ended(call.result, "user").model_dump(mode="json")
@@ -214,16 +217,21 @@ class Connection:
         """Stops following a session. One that nobody follows closes once it is idle."""
         if session := self._attached.pop(params.session, None):
             session.listeners.remove(self._deliver)
-
-            async def close_when_unused() -> None:
-                await session.wait()
-                if not session.listeners and not session.owner:
-                    await session.close()
-
+            session.inbox.senders.remove(self._senders.pop(session.id))
             if session.task:
-                self._engine.spawn(close_when_unused)
+                self._engine.spawn(self._close_when_unused, session)
             else:
-                await close_when_unused()
+                await self._close_when_unused(session)
+
+    async def _close_when_unused(self, session: Session) -> None:
+        await session.wait()
+        closing, still_open = self._engine.state(_Closing), self._engine.sessions.get(session.id) is session
+        if still_open and not session.listeners and not session.owner and session.id not in closing:
+            closing[session.id] = anyio.Event()
+            try:
+                await session.close()
+            finally:
+                closing.pop(session.id).set()
 
     async def list_commands(self, params: In) -> list[Json]:
         """Each command's name and help, and the argument that standard input may fill."""
@@ -235,19 +243,19 @@ class Connection:
                 "stdin": c.marked(Takes.STDIN),
                 "text": c.marked(Takes.TEXT),
             }
-            for name, c in sorted(_commands(self._session(params)).items())
+            for name, c in sorted(commands_of(self._session(params)).items())
         ]
 
     async def run_command(self, params: RunCommand) -> Json:
         """Runs a command and returns its `Output`."""
-        session = self._session(params)
-        commands, words = _commands(session), params.words or params.line.split()
+        session = self._acting(params)
+        commands, words = commands_of(session), params.words or params.line.split()
         names = [name for name in commands if words[: len(name.split())] == name.split()]
         if not names:
-            output = _subcommands(commands, words)
+            output = subcommands(commands, words)
         else:
             command = commands[max(names, key=len)]
-            values = _arguments(command, params) | params.args
+            values = arguments(command, params) | params.args
             output = await self._stoppable(session, command.run(session, command.validate(values)))
         output = Text(text=output) if isinstance(output, str) else output
         output = output if isinstance(output, Output) else Output(view=output)
@@ -263,36 +271,13 @@ class Connection:
         raise DusError("Stopped.")
 
 
-def _commands(session: Session) -> dict[str, Command]:
-    return {command.name: command for command in reversed(session.hooks.collect("commands"))}
-
-
-def _arguments(command: Command, params: RunCommand) -> Json:
-    skip = len(command.name.split())
-    if params.words:
-        return {} if params.args and len(params.words) == skip else command.parse(params.words[skip:])
-    rest = "".join(params.line.split(None, skip)[skip:])
-    if rest and not rest.startswith("-") and command.marked(Takes.TEXT) and not command.marked(Takes.WORD):
-        return {command.marked(Takes.TEXT)[0]: rest}  # prose keeps its apostrophes and line breaks
-    try:
-        return command.parse(shlex.split(rest))
-    except ValueError as error:
-        raise UsageError(f"{error} in `{rest}`. Close it, or put the text in the other kind of quote.") from error
-
-
-def _subcommands(commands: dict[str, Command], words: list[str]) -> Any:
-    rows = [[name, command.help] for name, command in sorted(commands.items()) if name.split()[:1] == words[:1]]
-    if rows and words[1:] in ([], ["--help"], ["-h"]):
-        return Table(columns=["Command", "Does"], rows=rows)
-    typed = " ".join(words[: 2 if rows else 1])
-    raise UsageError(f"There is no command '{typed}'.{suggest(typed, commands)}")
-
-
 METHODS: dict[str, tuple[type[Args], Callable[[Connection, Any], Awaitable[Any]]]] = {
+    "engine/watch": (Args, Connection.watch),
     "session/open": (Open, Connection.open),
     "session/info": (In, Connection.info),
     "session/history": (History, Connection.history),
     "session/send": (Send, Connection.send),
+    "session/withdraw": (Withdraw, Connection.withdraw),
     "session/stop": (In, Connection.stop),
     "session/answer": (Respond, Connection.answer),
     "session/configure": (Configure, Connection.configure),

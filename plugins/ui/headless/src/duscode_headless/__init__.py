@@ -1,12 +1,16 @@
-"""dus run: one task without a terminal."""
+"""dus run and dus send: one task without a terminal, here or in the daemon."""
 
 from duscode.api import UI, Start, hook
 from duscode.commands import Parser
+from duscode.terminal import HandBack, holds
 
 
 @hook
-def uis() -> UI:
-    return UI("run", "Carry out one task, without a terminal", _run, _add_arguments)
+def uis() -> list[UI]:
+    return [
+        UI("run", "Carry out one task, without a terminal", _run, _add_arguments, relayed=True),
+        UI("send", "Carry out one task in the daemon", _send, _add_arguments, relayed=True),
+    ]
 
 
 def _add_arguments(parser: Parser) -> None:
@@ -16,6 +20,14 @@ def _add_arguments(parser: Parser) -> None:
 
 
 async def _run(start: Start) -> int:
+    if start.terminal.remote and not holds(start.engine, start.opening):
+        raise HandBack  # only a session that the daemon has open must be reached there
     from duscode_headless.run import run
 
     return await run(start)
+
+
+async def _send(start: Start) -> int:
+    from duscode_headless.run import run
+
+    return await run(start, in_daemon=True)

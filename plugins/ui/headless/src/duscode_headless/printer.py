@@ -47,6 +47,8 @@ def _progress(event: dict[str, Any]) -> str:
             return "✗ The model's reply failed."
         case {"type": "notice.given"}:
             return str(event["text"])
+        case {"type": "messages.returned"}:
+            return "\n".join(f"Not delivered: {text}" for text in event["texts"])
         case {"type": "view.shown"}:
             return plain(event["view"])
         case {"type": "task.ended"}:

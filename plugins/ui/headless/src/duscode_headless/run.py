@@ -1,43 +1,104 @@
 """Drives one task over the protocol, and turns its end into an exit status."""
 
 import json
+from functools import partial
 from typing import Any
 
 import anyio
+from anyio.abc import TaskGroup
 
-from duscode.api import Start, UsageError
+from duscode.api import DusError, Start, UsageError
 from duscode.events import TaskEnded
-from duscode.protocol import RequestFailed
+from duscode.protocol import Json, NoDaemon, RequestFailed
 from duscode_headless.printer import Printer
 
 INPUT_PATIENCE = 2.0  # seconds; a script may leave standard input open and never write to it
 
 
-async def run(start: Start) -> int:
+async def run(start: Start, in_daemon: bool = False) -> int:
     client, terminal, args = start.client, start.terminal, start.args
     try:
+        if in_daemon and not terminal.remote:
+            raise NoDaemon(terminal.declined)
+        if terminal.declined:
+            await terminal.say(terminal.declined)
         message = await _message(start)
-        session = (await client.request("session/open", **start.opening))["session"]
-        if not terminal.interrupted.is_set():
-            await client.request("session/send", session=session, **message)
-    except (UsageError, RequestFailed) as error:
+        opened = await client.request("session/open", **start.opening, attended=in_daemon and terminal.interactive)
+        if terminal.interrupted.is_set():
+            return 130
+        sent = await client.request("session/send", session=opened["session"], **message)
+    except (DusError, RequestFailed) as error:
         if args.json:
             await _print_json(start, [TaskEnded(outcome="error", reason=str(error), status=error.status).model_dump()])
         raise
-    if terminal.interrupted.is_set() and not (await client.request("session/info", session=session))["working"]:
-        return 130
-    printer = Printer(terminal)
-    report: dict[str, Any] = {}
-    async with anyio.create_task_group() as group:
-        group.start_soon(_stop_on_interrupt, start, session)
-        while not report:
-            events = await client.batch()
-            if report := next((event for event in events if event["type"] == "task.ended"), {}):
-                del events[events.index(report) + 1 :]
-            await (_print_json(start, events) if args.json else printer.print(events))
-        group.cancel_scope.cancel()
+    report = await _Follower(start, opened["session"], sent["id"]).follow(
+        opened["questions"] if in_daemon and terminal.interactive else None
+    )
     unproved = args.require_verified and report["verdict"] == "unverified" and report["status"] in (0, 4, 5)
     return 3 if unproved else int(report["status"])
+
+
+class _Follower:
+    """Follows the task that takes our message. While that still waits, the running task is somebody else's."""
+
+    def __init__(self, start: Start, session: str, waiting: str) -> None:
+        self._start, self._session, self._waiting = start, session, waiting
+        self._printer = Printer(start.terminal)
+        self._asking: dict[str, anyio.CancelScope] = {}
+        self._keyboard = anyio.Lock()
+
+    async def follow(self, questions: list[Json] | None) -> Json:
+        """`questions` are those that already wait; None when this run never asks."""
+        start = self._start
+        report: Json = {}
+        if self._waiting:
+            await start.terminal.say("This session is working. Your message steers that task, or runs after it.")
+        async with anyio.create_task_group() as group:
+            group.start_soon(self._stop_on_interrupt)
+            for question in questions or ():
+                self._note_question(question, group)
+            while not report:
+                ours = []
+                for event in await start.client.batch():
+                    if questions is not None:
+                        self._note_question(event, group)
+                    ours += self._ours(event)
+                    if report := next((one for one in ours[-1:] if one["type"] == "task.ended"), {}):
+                        break
+                await (_print_json(start, ours) if start.args.json else self._printer.print(ours))
+            group.cancel_scope.cancel()
+        return report
+
+    def _ours(self, event: Json) -> list[Json]:
+        if not self._waiting:
+            return [event]
+        if event["type"] != "message.left" or event["id"] != self._waiting:
+            return []
+        self._waiting = ""
+        if event["fate"] in ("steered", "started"):
+            return [event]
+        cause = "it was taken back" if event["fate"] == "withdrawn" else "the task before it did not finish"
+        reason = f"The message was not delivered: {cause}."
+        return [event, TaskEnded(session=self._session, outcome="stopped", reason=reason, status=130).model_dump()]
+
+    def _note_question(self, event: Json, group: TaskGroup) -> None:
+        if event["type"].endswith(".asked") and event["id"] not in self._asking:
+            self._asking[event["id"]] = anyio.CancelScope()
+            group.start_soon(self._ask, event)
+        elif event["type"] == "question.answered" and event["id"] in self._asking:
+            self._asking[event["id"]].cancel()  # another UI may have been first
+
+    async def _ask(self, question: Json) -> None:
+        with self._asking[question["id"]]:
+            async with self._keyboard:
+                answer = await self._start.terminal.ask(question)
+            await self._start.client.request("session/answer", session=self._session, **answer)
+
+    async def _stop_on_interrupt(self) -> None:
+        request = partial(self._start.client.request, session=self._session)
+        await self._start.terminal.interrupted.wait()
+        if not (self._waiting and await request("session/withdraw", id=self._waiting)):
+            await request("session/stop")
 
 
 async def _message(start: Start) -> dict[str, Any]:
@@ -55,11 +116,6 @@ async def _message(start: Start) -> dict[str, Any]:
     if not prompt.strip() and not terminal.interrupted.is_set():
         raise UsageError('Say what Dus should do, as in: dus run "fix the failing test"')
     return {"text": prompt, "attachments": [{"name": "standard input", "text": piped}] if piped else []}
-
-
-async def _stop_on_interrupt(start: Start, session: str) -> None:
-    await start.terminal.interrupted.wait()
-    await start.client.request("session/stop", session=session)
 
 
 async def _print_json(start: Start, events: list[dict[str, Any]]) -> None:

@@ -1,0 +1,36 @@
+"""From the words that a user typed to a command and its arguments."""
+
+import shlex
+from typing import Any
+
+from duscode._kernel.params import RunCommand
+from duscode._kernel.session import Session
+from duscode.commands import Command, Takes
+from duscode.errors import UsageError, suggest
+from duscode.protocol import Json
+from duscode.views import Table
+
+
+def commands_of(session: Session) -> dict[str, Command]:
+    return {command.name: command for command in reversed(session.hooks.collect("commands"))}
+
+
+def arguments(command: Command, params: RunCommand) -> Json:
+    skip = len(command.name.split())
+    if params.words:
+        return {} if params.args and len(params.words) == skip else command.parse(params.words[skip:])
+    rest = "".join(params.line.split(None, skip)[skip:])
+    if rest and not rest.startswith("-") and command.marked(Takes.TEXT) and not command.marked(Takes.WORD):
+        return {command.marked(Takes.TEXT)[0]: rest}  # prose keeps its apostrophes and line breaks
+    try:
+        return command.parse(shlex.split(rest))
+    except ValueError as error:
+        raise UsageError(f"{error} in `{rest}`. Close it, or put the text in the other kind of quote.") from error
+
+
+def subcommands(commands: dict[str, Command], words: list[str]) -> Any:
+    rows = [[name, command.help] for name, command in sorted(commands.items()) if name.split()[:1] == words[:1]]
+    if rows and words[1:] in ([], ["--help"], ["-h"]):
+        return Table(columns=["Command", "Does"], rows=rows)
+    typed = " ".join(words[: 2 if rows else 1])
+    raise UsageError(f"There is no command '{typed}'.{suggest(typed, commands)}")
