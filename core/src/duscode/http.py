@@ -4,7 +4,7 @@ import json
 import os
 import re
 import ssl
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -45,12 +45,12 @@ class _Connections:
         self._transports: dict[tuple[object, ...], httpx.AsyncHTTPTransport] = {}
 
     def to(self, url: httpx.URL, env: Mapping[str, str], link: Link) -> httpx.AsyncHTTPTransport:
-        proxy = link.proxy or _proxy_for(url, env)
-        files = (link.authorities, *(env.get(name, "") for name in _AUTHORITY_VARIABLES))
-        key = (url.scheme, proxy, files)
+        proxy = link.proxy or proxy_for(url, env)
+        key = (url.scheme, proxy, link.authorities, *map(env.get, _AUTHORITY_VARIABLES))
         if key not in self._transports:
             secure = url.scheme == "https" or (proxy or "").startswith("https:")
-            tls = _trusting(files) if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # which loads nothing
+            # A bare context trusts nobody, and loads nothing.
+            tls = tls_context(env, link.authorities) if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
             limits = httpx.Limits(max_connections=None, keepalive_expiry=60)
             self._transports[key] = httpx.AsyncHTTPTransport(verify=tls, proxy=_proxy(proxy, tls), limits=limits)
         return self._transports[key]
@@ -60,15 +60,15 @@ class _Connections:
             await transport.aclose()
 
 
-def _trusting(places: Iterable[str]) -> ssl.SSLContext:
-    """The usual authorities, and those in the given files and folders."""
+def tls_context(env: Mapping[str, str], further: str = "") -> ssl.SSLContext:
+    """Trusts the usual authorities, those that the environment names, and those in a `further` file."""
     system = ssl.get_default_verify_paths().openssl_capath
     # A folder of hashed names is read on demand, which saves the 20 ms that parsing a bundle takes.
     if os.path.isdir(system) and sum(name.endswith(".0") for name in os.listdir(system)) > 50:
         tls = ssl.create_default_context(capath=system)
     else:
         tls = httpx.create_ssl_context(trust_env=False)
-    for place in filter(None, places):
+    for place in filter(None, [further, *map(env.get, _AUTHORITY_VARIABLES)]):
         try:
             if os.path.isdir(place):
                 tls.load_verify_locations(capath=place)
@@ -89,7 +89,7 @@ def _proxy(address: str | None, tls: ssl.SSLContext) -> httpx.Proxy | None:
     return httpx.Proxy(address, ssl_context=tls if address.startswith("https:") else None)
 
 
-def _proxy_for(url: httpx.URL, env: Mapping[str, str]) -> str | None:
+def proxy_for(url: httpx.URL, env: Mapping[str, str]) -> str | None:
     def variable(name: str) -> str:
         return env.get(name) or env.get(name.upper(), "")
 
