@@ -4,6 +4,7 @@ from duscode._kernel.cli import execute
 from duscode._kernel.context import estimate_tokens
 from duscode._kernel.engine import Engine, open_engine
 from duscode._kernel.gate import admit, decide
+from duscode._kernel.inbox import Letter, MessageLeft
 from duscode._kernel.log import Header, Log, find_session, newest_first, read_header
 from duscode._kernel.methods import Connection
 from duscode._kernel.output import Capture
@@ -77,7 +78,9 @@ __all__ = [
     "Hold",
     "Image",
     "Launch",
+    "Letter",
     "Log",
+    "MessageLeft",
     "Model",
     "Note",
     "Offer",

@@ -188,7 +188,8 @@ class Session(Scope):
     async def _work(self, task: Task, idle: anyio.Event) -> None:
         try:
             self.last_report = report = await run_task(task)
-            if report.outcome in ("stopped", "error"):
+            out_of_turns = task.outcome == "limit" and 0 < task.step_limit <= task.steps  # the next task gets its own
+            if task.outcome != "done" and not out_of_turns:
                 self.inbox.hand_back()
             self.task = None
             self.emit(report)
