@@ -32,7 +32,8 @@ class Typeahead:
 
     def start(self) -> None:
         for number in (_signal.SIGTERM, _signal.SIGHUP):  # so that the caller's clean-up runs
-            _signal.signal(number, _signal.default_int_handler)
+            if _signal.getsignal(number) == _signal.SIG_DFL:
+                _signal.signal(number, _signal.default_int_handler)
         modes = termios.tcgetattr(0)
         modes[0] &= ~(termios.ICRNL | termios.IXON)
         modes[3] &= ~(termios.ECHO | termios.ICANON | termios.IEXTEN)

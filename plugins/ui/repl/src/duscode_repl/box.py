@@ -1,0 +1,96 @@
+"""The message box: its text, folded pastes, images and the menu of completions."""
+
+import re
+from typing import NamedTuple
+
+from prompt_toolkit.buffer import Buffer
+from prompt_toolkit.document import Document
+from prompt_toolkit.history import History
+
+from duscode.protocol import Json
+from duscode_repl.text import counted
+
+TOKEN = re.compile(r"\[(?:Paste|Image) #\d+[^\]\n]*\]")
+_WORD = re.compile(r'@"[^"\n]*$|\S*$')
+_FOLD_LINES, _FOLD_CHARACTERS = 8, 1000
+
+
+class Message(NamedTuple):
+    text: str
+    images: list[Json]
+
+
+class Box:
+    def __init__(self, history: History) -> None:
+        self.buffer = Buffer(history=history, multiline=True, name="message")
+        self.menu: list[Json] = []  # options whose id replaces the word before the cursor
+        self.chosen = 0
+        self.menu_for = ""  # the text before the cursor that the menu answers
+        self._pastes: dict[str, str] = {}
+        self._images: dict[str, Json] = {}
+
+    @property
+    def before(self) -> str:
+        return self.buffer.document.text_before_cursor
+
+    @property
+    def word(self) -> str:
+        """What a completion replaces: a command may be several words."""
+        if self.before.startswith("/") and "@" not in self.before and "\n" not in self.before:
+            return self.before
+        found = _WORD.search(self.before[-300:])
+        return found[0] if found else ""
+
+    @property
+    def menu_open(self) -> bool:
+        return bool(self.menu) and self.menu_for == self.before
+
+    @property
+    def recalling(self) -> bool:
+        """Whether Up has brought an earlier message, and so must go on doing that."""
+        return self.buffer.working_index != len(self.buffer._working_lines) - 1
+
+    def move(self, step: int) -> None:
+        self.chosen = (self.chosen + step) % len(self.menu)
+
+    def offer(self, before: str, options: list[Json]) -> None:
+        if before == self.before:
+            self.menu, self.menu_for, self.chosen = options, before, 0
+
+    def accept(self) -> None:
+        word, self.menu = self.menu[self.chosen]["id"], []
+        self.buffer.delete_before_cursor(len(self.word))
+        self.buffer.insert_text(word if word.endswith("/") else f"{word} ")
+
+    def paste(self, text: str) -> None:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+        lines = text.rstrip("\n").count("\n") + 1
+        if lines > _FOLD_LINES or len(text) > _FOLD_CHARACTERS:
+            size = counted(lines, "line") if lines > 1 else counted(len(text), "character")
+            self._pastes[token := f"[Paste #{len(self._pastes) + 1}: {size}]"] = text
+            text = token
+        self.buffer.insert_text(text)
+
+    def attach(self, image: Json) -> None:
+        self._images[token := f"[Image #{len(self._images) + 1}]"] = image
+        self.buffer.insert_text(f"{token} ")
+
+    def token_before_cursor(self) -> str:
+        return next((token for token in (*self._pastes, *self._images) if self.before.endswith(token)), "")
+
+    def unfolded(self) -> str:
+        return TOKEN.sub(lambda token: self._pastes.get(token[0], token[0]), self.buffer.text)
+
+    def take(self) -> Message:
+        message = Message(
+            self.unfolded(), [image for token, image in self._images.items() if token in self.buffer.text]
+        )
+        self.buffer.reset(append_to_history=True)
+        self.menu = []
+        return message
+
+    def give_back(self, *texts: str) -> None:
+        """Puts text before whatever is being typed."""
+        for token, pasted in self._pastes.items():
+            texts = tuple(text.replace(pasted, token) for text in texts)
+        self.buffer.document = Document("\n".join(filter(None, [*texts, self.buffer.text])))
