@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
@@ -36,14 +36,23 @@ class Sandbox(Protocol):
 
 
 class Instruction(NamedTuple):
-    path: Path
+    """What one file says, and when it applies."""
+
     text: str
+    always: bool = True
+    globs: Sequence[str] = ()  # otherwise it is loaded when Dus touches a file that matches one
+    listing: str = ""  # and until then, this is said of it after its path
 
 
 class InstructionReader(NamedTuple):
+    """The `instructions` plugin opens the files that a reader finds, once it has judged them safe to show."""
+
     name: str
-    precedence: int  # higher wins, and is cut last
-    read: Callable[[Path], Iterable[Instruction]]
+    precedence: int  # within a folder, higher wins and is cut last
+    find: Callable[[Path], Iterable[Path]]  # the files of one folder, lowest precedence first
+    read: Callable[[str], Instruction] = Instruction
+    imports: bool = False  # whether `@path` pulls in another file
+    root_only: bool = False
 
 
 class Definition(NamedTuple):
@@ -125,8 +134,8 @@ class Snapshots(Protocol):
     async def unprotected(self, task: Task, paths: Sequence[Path], *, ignored: bool = True) -> list[str]:
         """What lies at or below `paths` that undo could not bring back. `ignored` counts ignored files too."""
 
-    async def restore(self, tasks: Collection[int], *, yes: bool = False, force: bool = False) -> Restoration | None:
-        """Takes back what these tasks of the session changed, after a preview. None when they changed nothing."""
+    async def restore(self, since: int, *, yes: bool = False, force: bool = False) -> Restoration | None:
+        """Takes back what the session changed from the log entry `since` on, after a preview. None if nothing."""
 
 
 class CheckRun(NamedTuple):

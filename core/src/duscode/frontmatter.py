@@ -3,7 +3,9 @@
 They look like YAML and often are not (`globs: *.ts`, a colon in a description), so they are read line by line.
 """
 
+import os
 import re
+from pathlib import Path
 from typing import NamedTuple
 
 _HEADER = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$\n?", re.DOTALL | re.MULTILINE)
@@ -58,3 +60,15 @@ def _unquoted(text: str) -> str:
     if len(text) < 2 or text[0] != text[-1] or text[0] not in "\"'":
         return text
     return text[1:-1].replace('\\"', '"') if text[0] == '"' else text[1:-1].replace("''", "'")
+
+
+def files_below(folder: Path, *suffixes: str) -> list[Path]:
+    """In name order. Linked folders are followed, each once, since people share rules that way."""
+    found, seen = list[Path](), set[str]()
+    for place, folders, names in os.walk(folder, followlinks=True):
+        if (real := os.path.realpath(place)) in seen or len(seen) >= 200:
+            folders.clear()
+            continue
+        seen.add(real)
+        found += [Path(place, name) for name in names if name.lower().endswith(suffixes) and name[0] != "."]
+    return sorted(found)

@@ -73,6 +73,7 @@ class Section(NamedTuple):
 
     text: str
     order: int = 20
+    label: str = ""  # its name among what fills the window
 
 
 class Secret(NamedTuple):

@@ -130,6 +130,7 @@ class Prompt(Logged):
     system: str
     tools: list[ToolSpec]
     small: bool = False  # it was built for a small window
+    parts: dict[str, int] = Field(default_factory=dict)  # the characters of `system` under each label
 
 
 class Summary(Logged):

@@ -30,4 +30,6 @@ async def freeze_prompt(task: "Task") -> Prompt:
     sections += await session.hooks.gather("prompt_sections")
     system = "\n\n".join(section.text for section in sorted(sections, key=lambda s: s.order) if section.text)
     tools = session.tools.specs(task.model)
-    return session.log.append(Prompt(model=task.model.id, system=system, tools=tools, small=task.model.small))
+    parts = {s.label: sum(len(o.text) for o in sections if o.label == s.label) for s in sections if s.label}
+    prompt = Prompt(model=task.model.id, system=system, tools=tools, small=task.model.small, parts=parts)
+    return session.log.append(prompt)

@@ -2,19 +2,15 @@
 
 import pytest
 
-from duscode.api import Allow, hook
+from duscode.api import hook
 from duscode.contracts import Snapshots
 from duscode.testing import call
 
 
 class Observer:
-    """Allows everything, and asks the service a question when the model says it is done."""
+    """Asks the service a question when the model says it is done."""
 
     question = None
-
-    @hook
-    def permission_rules(self):
-        return [lambda effect, call: Allow("a test")]
 
     @hook
     async def before_finish(self, task):
@@ -24,7 +20,6 @@ class Observer:
 
 @pytest.fixture
 def seen(dus):
-    dus.use("undo", "files", "shell")
     dus.add(observer := Observer())
     dus.write("a.txt", "one\ntwo\n")
     dus.write("sub/b.txt", "b\n")

@@ -1,29 +1,73 @@
-"""Reads the project's instruction files."""
+"""Reads the instruction files of Duscode and of other tools."""
 
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 
-from duscode.api import Section, Session, hook
-from duscode.contracts import Instruction, InstructionReader
+from pydantic import Field
 
-LIMIT = 32 * 1024
+from duscode.api import Call, Command, Group, Health, Note, Read, Section, Session, Settings, Task, Write, hook
+from duscode.contracts import InstructionReader
+from duscode_instructions.readers import READERS
+from duscode_instructions.telling import Teller
+
+
+class Outside(Group):
+    allow: list[str] = Field([], description="Files outside a project that its instructions may import or link to")
+    deny: list[str] = Field([], description="Those that they may not, without asking again")
+
+
+class InstructionSettings(Settings):
+    instructions: Outside = Field({}, validate_default=True, description="Instruction files outside the project")
+
+
+@hook
+def settings_models() -> type[Settings]:
+    return InstructionSettings
 
 
 @hook
 def instruction_readers() -> list[InstructionReader]:
-    names = {"AGENTS.md": 90, "DUSCODE.md": 100}
-    return [InstructionReader(name, precedence, partial(_read, name)) for name, precedence in names.items()]
+    return READERS
 
 
 @hook
-def prompt_sections(session: Session) -> Section:
-    readers = sorted(session.hooks.collect("instruction_readers"), key=lambda reader: reader.precedence)
-    root = session.checkout.root
-    found = [one for reader in readers for one in reader.read(root) if one.path.resolve().is_relative_to(root)]
-    return Section("\n\n".join(f"Instructions from {one.path.name}:\n{one.text}" for one in found)[-LIMIT:], 60)
+def commands() -> list[Command]:
+    from duscode_instructions.menu import COMMANDS
+
+    return COMMANDS
 
 
-def _read(name: str, folder: Path) -> Iterator[Instruction]:
-    if (path := folder / name).is_file():
-        yield Instruction(path, path.read_text(encoding="utf-8-sig", errors="replace"))
+@hook
+async def health(session: Session) -> Health:
+    from duscode_instructions.menu import report_health
+
+    return await report_health(session)
+
+
+@hook
+async def prompt_sections(session: Session) -> Section:
+    return Section(await _teller(session).everything(), 60, "Instructions and rules")
+
+
+@hook
+async def before_task(task: Task) -> Note | None:
+    teller = _teller(task.session)
+    return None if teller.is_fresh else await teller.news()
+
+
+@hook
+async def after_call(call: Call) -> Note | None:
+    if call.task and call.origin == "model" and call.result and call.result.status in ("ok", "error"):
+        return await _teller(call.session).touch(_files(call))
+    return None
+
+
+def _files(call: Call) -> Iterator[Path]:
+    for effect in call.effects:
+        if (isinstance(effect, Read) and effect.depth == "content") or (isinstance(effect, Write) and effect.exact):
+            yield effect.path
+
+
+def _teller(session: Session) -> Teller:
+    """One for each task, so that every task finds the files as they are then."""
+    return session.task.state(Teller, lambda: Teller(session)) if session.task else Teller(session)

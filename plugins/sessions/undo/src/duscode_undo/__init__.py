@@ -48,14 +48,14 @@ def services() -> Service:
 
 @hook
 def commands() -> list[Command]:
-    from duscode_undo.commands import COMMANDS
+    from duscode_undo.menu import COMMANDS
 
     return COMMANDS
 
 
 @hook
 async def health(session: Session) -> Health:
-    from duscode_undo.commands import report_health
+    from duscode_undo.menu import report_health
 
     return await report_health(session)
 

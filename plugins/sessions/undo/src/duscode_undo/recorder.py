@@ -213,12 +213,13 @@ class Recorder:
         if not self.record:
             self.record = Record.start(self.store, task=self.task.id, title=self.task.message.text)
             self.session.remember("undo", self.record.file.name)
+            self.session.remember("undo.record", self.record.file.name)
         return self.record
 
     def add(self, steps: list[Step]) -> None:
         if not steps:
             return
-        self._open_record().add(steps)
+        self._open_record().add([step._replace(at=self.session.log.leaf) for step in steps])
         for step in steps:
             if self.net_change(step.path):
                 self.task.files.add(step.path)

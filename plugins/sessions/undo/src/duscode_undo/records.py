@@ -5,6 +5,7 @@ They are kept apart from sessions, because the files are shared by all sessions 
 
 import fcntl
 import json
+import math
 import os
 import time
 from collections.abc import Iterable, Iterator
@@ -29,6 +30,7 @@ class Step(NamedTuple):
     after: str
     by: str = ""  # the command during which it happened; empty for a tool that named the file
     doubt: str = ""  # why it may not be Dus's
+    at: int = 0  # the session's latest log entry then
 
 
 @dataclass
@@ -43,11 +45,14 @@ class Record:
     time: float = 0
     tree: str = ""  # the whole snapshot, when a command called for one
     reverts: list[str] = field(default_factory=list)
+    trims: dict[str, int] = field(default_factory=dict)  # records that it takes back only from a log entry on
     running: str = ""  # a command that never reported
     since: int = 0  # when it started, in nanoseconds
     unseen: list[str] = field(default_factory=list)  # what the snapshot did not follow
     steps: dict[str, list[Step]] = field(default_factory=dict)
     undone: bool = False
+    start_at: int = 0
+    end_at: int = 0
     _descriptor: int | None = None
 
     @property
@@ -111,13 +116,15 @@ class Record:
         return False
 
     @classmethod
-    def read(cls, file: Path) -> "Record":
-        record = cls(file)
+    def read(cls, file: Path, start: int = 0, end: int = 0) -> "Record":
+        """With only the steps from the log entry `start` to before `end`, where those are given."""
+        record = cls(file, start_at=start, end_at=end)
         for line in file.read_bytes().splitlines():
             with suppress(ValueError, TypeError):  # a crash can tear the last line
                 item = json.loads(line)
                 if isinstance(item, list):
-                    record.merge(Step(*item))
+                    if start <= (step := Step(*item)).at < (end or math.inf):
+                        record.merge(step)
                 elif item.pop("version", VERSION) > VERSION:
                     raise DusError(f"{file} was written by a newer Duscode. Update Duscode.")
                 else:
@@ -127,15 +134,16 @@ class Record:
 
 def newest_first(session: Session, after: str = "") -> Iterator[Record]:
     """With `undone` filled in: a record is undone by a restore that is not itself undone."""
-    reverted: set[str] = set()
+    reverted, trimmed = set[str](), dict[str, int]()
     for file in sorted(home_of(session).glob("*.jsonl"), reverse=True):
         if file.name <= after:
             return
         with suppress(FileNotFoundError):
-            record = Record.read(file)
+            record = Record.read(file, end=trimmed.get(file.name, 0))
             record.undone = record.id in reverted
             if not record.undone:
                 reverted.update(record.reverts)
+                trimmed = record.trims | trimmed
             yield record
 
 

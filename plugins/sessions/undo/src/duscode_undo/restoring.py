@@ -54,7 +54,9 @@ async def restore(
             return Restoration(False, Card(title="Nothing was changed."), _data(plan, None))
         await wait_until_idle(session)
         shown, plan = plan, await make_plan(session, records, force or answer.option == "force")
-        if {step[:3] for step in plan.steps} - {step[:3] for step in (*shown.steps, *shown.conflicts)}:
+        if {step[:3] for step in plan.steps if _files([step])} - {
+            step[:3] for step in (*shown.steps, *shown.conflicts)
+        }:
             session.notify("Files changed while you were deciding, so here is the preview again.")
             return await restore(session, records, yes=False, force=force)
     with anyio.CancelScope(shield=True):
@@ -65,7 +67,9 @@ async def restore(
 
 async def _apply(plan: Plan, records: Sequence[Record]) -> Record:
     store, most_mb = plan.store, plan.store.session.settings(UndoSettings).undo.max_file_mb
-    done = Record.start(store, kind="restore", title=_title(records[-1]), reverts=[record.id for record in records])
+    reverts = [record.id for record in records if not record.start_at]
+    trims = {record.file.name: record.start_at for record in records if record.start_at}
+    done = Record.start(store, kind="restore", title=_title(records[-1]), reverts=reverts, trims=trims)
     try:
         # Recorded first, so that a restore which fails half way can still be undone.
         done.add(plan.steps)
@@ -79,7 +83,7 @@ async def _apply(plan: Plan, records: Sequence[Record]) -> Record:
                 raise DusError(f"{step.path} changed just now, so nothing was restored. Try again.")
         await anyio.to_thread.run_sync(_write_all, plan)
     except OSError as error:
-        done.set(reverts=[])
+        done.set(reverts=[], trims={})
         advice = f"Fix that and try again, or go back with `dus undo {done.id}`."
         raise DusError(f"The restore stopped at {error.filename}: {error.strerror}. {advice}") from error
     finally:

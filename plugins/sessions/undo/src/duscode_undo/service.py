@@ -8,21 +8,17 @@ import tempfile
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import anyio
 
 from duscode.api import Session, Task
-from duscode.contracts import FileChange
+from duscode.contracts import FileChange, Restoration
 from duscode_undo import Recording, UndoSettings
 from duscode_undo.cards import describe
 from duscode_undo.ignores import Ignores
 from duscode_undo.recorder import recorder_of
-from duscode_undo.records import newest_first
+from duscode_undo.records import Record, newest_first
 from duscode_undo.store import Store, blob_of, is_folder, is_unsaved, mode_of
-
-if TYPE_CHECKING:
-    from duscode.contracts import Restoration
 
 
 class SessionSnapshots:
@@ -102,12 +98,15 @@ class SessionSnapshots:
             found += [gap] * any(place.startswith(path) or path.startswith(place) for path in wanted)
         return found
 
-    async def restore(self, tasks: Collection[int], *, yes: bool = False, force: bool = False) -> "Restoration | None":
-        from duscode_undo.restoring import restore
+    async def restore(self, since: int, *, yes: bool = False, force: bool = False) -> Restoration | None:
+        from duscode_undo.restoring import restore, wait_until_idle
 
-        session = self._session
-        own = [r for r in newest_first(session) if r.session == session.id and r.kind == "task" and r.task in tasks]
-        records = [record for record in own if not record.undone]
+        await wait_until_idle(session := self._session)
+        names = set(session.log.facts("undo.record"))
+        own = [record for record in newest_first(session) if record.file.name in names and not record.undone]
+        # A message that steered a task lies in the middle of that task's record.
+        parts = [record if record.task >= since else Record.read(record.file, since, record.end_at) for record in own]
+        records = [record for record in parts if record.steps or (record.running and record.task >= since)]
         return await restore(session, records, yes=yes, force=force) if records else None
 
 

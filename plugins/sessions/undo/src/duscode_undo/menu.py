@@ -32,7 +32,11 @@ class DiffArgs(Args):
 def _records(session: Session) -> list["Record"]:
     from duscode_undo.records import newest_first
 
-    return [record for record in newest_first(session) if record.steps or record.running or record.reverts]
+    return [
+        record
+        for record in newest_first(session)
+        if record.steps or record.running or record.end_at or record.kind == "restore"
+    ]
 
 
 def _own(session: Session, records: list["Record"]) -> list["Record"]:
@@ -68,8 +72,9 @@ async def _redo(session: Session, args: RedoArgs) -> Output:
 
     await wait_until_idle(session)
     records = _records(session)
-    tasks = {record.id for record in _own(session, records) if record.kind == "task"}
-    return await _restore(session, [r for r in records if not r.undone and tasks.intersection(r.reverts)][:1], args)
+    tasks = {name for r in _own(session, records) if r.kind == "task" for name in (r.id, r.file.name)}
+    restores = [record for record in records if not record.undone and tasks & {*record.reverts, *record.trims}]
+    return await _restore(session, restores[:1], args)
 
 
 async def _restore(session: Session, records: list["Record"], args: RedoArgs) -> Output:

@@ -1,0 +1,256 @@
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from duscode.api import User
+from duscode.testing import call
+
+LINES = "".join(f"line {n}\n" for n in range(20))
+HAVOC = (
+    "echo new > new.txt; printf x >> crlf.txt; chmod 644 run.sh private; rm link; ln -s crlf.txt link; rm -r dir; "
+    "mkdir -p deep/er; echo d > deep/er/f; rm untracked; mkdir untracked; echo u > untracked/u; rmdir empty; "
+    "printf '\\0\\1' > $'odd \\n[*]\\xff'; mv moved elsewhere; echo f > dir"
+)
+
+
+def bash(command, **more):
+    return call("bash", command=command, **more)
+
+
+def edit(old, new, path="a.txt"):
+    return call("edit_file", path=path, old_text=old, new_text=new)
+
+
+def undo(dus, words=""):
+    return dus.command(f"undo {words} --yes")["data"]
+
+
+def furnish(dus, commit=True):
+    dus.write("a.txt", LINES)
+    dus.write("crlf.txt", b"one\r\n$Id$\r\nmixed\n")
+    dus.write("run.sh", "#!/bin/sh\n").chmod(0o755)
+    dus.write("private", "p").chmod(0o600)
+    dus.write("dir/sub/f.txt", "f")
+    dus.write("moved/sub/m.txt", "m")
+    (dus.repo / "empty").mkdir()
+    (dus.repo / "link").symlink_to("nowhere")
+    if commit:
+        dus.commit()
+    dus.write("untracked", "u")
+
+
+@pytest.mark.parametrize("setting", ["plain", "filters", "no commits", "no git", "sha256", "worktree", "no inotify"])
+def test_everything_comes_back_exactly(dus, picture, setting, monkeypatch):
+    if setting == "filters":
+        dus.write(".gitattributes", "* text=auto ident\n*.txt filter=up\n")
+        for key, value in (("core.autocrlf", "true"), ("core.safecrlf", "false"), ("filter.up.clean", "tr a-z A-Z")):
+            dus.git("config", key, value)
+    if setting in ("no git", "sha256"):
+        shutil.rmtree(dus.repo / ".git")
+    if setting == "sha256":
+        dus.git("init", "--quiet", "--object-format=sha256")
+    if setting == "worktree":
+        dus.commit()
+        dus.git("worktree", "add", "--quiet", str(dus.root / "tree"))
+        dus.repo = dus.root / "tree"
+    if setting == "no inotify":
+        monkeypatch.setattr("duscode_undo.tree.Tree.__init__.__defaults__", (False,))
+    furnish(dus, commit=not setting.startswith("no "))
+    before = picture(dus.repo)
+    dus.run("Go", edit("line 3", "three"), call("write_file", path="x/y/z", content="z"), bash(HAVOC))
+    after = picture(dus.repo)
+    assert undo(dus)["conflicts"] == {}
+    assert picture(dus.repo) == before
+    dus.command("redo --yes")
+    assert picture(dus.repo) == after
+
+
+def test_the_branch_index_stash_and_hooks_are_left_alone_and_gc_loses_nothing(dus, picture):
+    furnish(dus)
+    dus.write("a.txt", "stashed")
+    dus.git("stash", "--quiet")
+    dus.write("a.txt", "staged\n")
+    dus.git("add", "a.txt")
+    dus.write("a.txt", "staged\nunstaged\n")
+    for hook in ("reference-transaction", "post-index-change"):
+        dus.write(f".git/hooks/{hook}", f"#!/bin/sh\ntouch {dus.root}/hooked\n").chmod(0o755)
+    before, index, log = picture(dus.repo), (dus.repo / ".git/index").read_bytes(), dus.git("log", "--all", "--oneline")
+    dus.run("Go", edit("unstaged", "x"), bash("rm untracked"))
+    assert (dus.repo / ".git/index").read_bytes() == index and not (dus.root / "hooked").exists()
+    dus.git("gc", "--quiet", "--prune=now")
+    dus.git("fsck", "--strict", "--no-dangling")
+    undo(dus)
+    assert picture(dus.repo) == before and dus.git("log", "--all", "--oneline") == log
+
+
+def test_the_users_edits_during_and_after_a_task_are_kept(dus):
+    file = dus.write("a.txt", LINES)
+
+    def user(old, new, step):
+        def act(request):
+            file.write_text(file.read_text().replace(old, new))
+            dus.write(new, "the user's")
+            return step
+
+        return act
+
+    steps = [bash("sed -i 's/line 0/dus/' a.txt"), user("line 5", "mine", bash("sed -i 's/line 10/dus/' a.txt"))]
+    assert dus.run("Go", *steps, user("line 15", "also", "Done.")).report.files == ["a.txt"]
+    file.write_text(file.read_text() + "later\n")
+    assert undo(dus)["merged"] == ["a.txt"]
+    assert file.read_text() == LINES.replace("line 5", "mine").replace("line 15", "also") + "later\n"
+    assert (dus.repo / "mine").exists() and (dus.repo / "also").exists()
+
+
+def test_an_overlapping_edit_is_a_conflict_to_decide(dus):
+    file = dus.write("a.txt", LINES)
+    dus.run("Go", edit("line 3", "dus"), call("write_file", path="d/new", content="n"), bash("echo b > b"))
+    file.write_text(mine := file.read_text().replace("dus", "mine"))
+    dus.write("d/new", "mine too")
+    done = undo(dus)
+    assert (sorted(done["conflicts"]), done["files"], file.read_text()) == (["a.txt", "d/new"], ["b"], mine)
+    dus.answers.append("force")
+    dus.command(f"undo {dus.command('undo list')['data'][-1]['id']}")
+    assert file.read_text() == LINES and not (dus.repo / "d").exists()
+    dus.command("redo --yes")
+    assert (file.read_text(), (dus.repo / "d/new").read_text()) == (mine, "mine too")
+
+
+def test_ignored_files_are_never_touched_even_when_the_rules_change(dus):
+    dus.write(".gitignore", ".env\nbuild/\n*.keep\n")
+    dus.write(".git/info/exclude", "notes\n")
+    for name in (".env", "build/out", "notes", "forced.keep", "away.keep"):
+        dus.write(name, "old")
+    dus.git("add", "--force", "forced.keep")
+    command = "mv away.keep seen; : > .gitignore; for f in .env build/out notes forced.keep; do echo new > $f; done"
+    steps = [call("write_file", path="build/tool", content="t"), bash(command)]
+    assert dus.run("Go", *steps).report.outcome == "done"
+    assert undo(dus)["files"] == [".gitignore", "forced.keep"]
+    assert all((dus.repo / name).exists() for name in (".env", "build/out", "build/tool", "notes", "seen"))
+
+
+def test_a_task_in_a_subfolder_leaves_a_siblings_work_alone(dus):
+    dus.write("mine/a", "a")
+    dus.write("theirs/b", "b")
+    dus.write("../sibling.sh", "echo changed > a; echo theirs > ../theirs/b")
+    dus.session = dus.open(dus.repo / "mine")
+    assert dus.run("Go", bash(f"sh {dus.root}/sibling.sh")).report.files == ["mine/a"]
+    assert list(undo(dus)["conflicts"]) == ["theirs/b"]
+    assert [(dus.repo / name).read_text() for name in ("mine/a", "theirs/b")] == ["a", "theirs\n"]
+
+
+def test_what_is_left_out_is_said_before_the_command_runs(dus):
+    dus.configure(undo={"maxFileMb": 0.01, "maxTotalMb": 0.02})
+    dus.git("init", "--quiet", "nested")
+    dus.write("nested/a.txt", LINES)
+    dus.write("big", "b" * 20_000)
+    for n in range(3):
+        dus.write(f"data/{n}", str(n) * 9000)
+    ran = dus.run("Go", bash("sh -c 'echo x > big; echo x > small'"), edit("line 3", "x", "nested/a.txt"))
+    assert all(part in ran.notices[0] for part in ("big (over 0.01 MB)", "nested (a nested repo", "(past 0.02 MB"))
+    assert ran.of("notice.given")[0]["seq"] < ran.of("call.started")[0]["seq"]
+    done = undo(dus)
+    assert (done["files"], list(done["lost"])) == (["nested/a.txt", "small"], ["big"])
+
+
+def test_a_snapshot_that_fails_holds_the_command(dus):
+    dus.expect_crashes, dus.attended = True, False
+    dus.write(".git/index", "broken" * 20)
+    ran = dus.run("Go", bash("sh -c 'echo x > made'"))
+    assert ran.report.outcome == "error" and "undo" in ran.report.reason and not (dus.repo / "made").exists()
+
+
+def test_a_restore_never_writes_through_a_link_that_replaced_a_folder(dus):
+    dus.write("d/f", "old")
+    dus.run("Go", bash("rm d/f"))
+    (dus.repo / "d").rmdir()
+    (dus.repo / "d").symlink_to(dus.home)
+    assert list(undo(dus, "--force")["lost"]) == ["d/f"] and not (dus.home / "f").exists()
+
+
+def test_the_command_line_previews_then_walks_back_across_sessions_and_dus_is_told(dus):
+    file = dus.write("a.txt", LINES)
+    dus.run("First", edit("line 3", "x"))
+    first, dus.session = dus.session, dus.open()
+    dus.run("Second", edit("line 4", "y"))
+    assert "+y" in dus.cli("diff").stdout
+    preview = dus.cli("undo")
+    assert (preview.returncode, "+line 4" in preview.stdout, "\ny\n" in file.read_text()) == (4, True, True)
+    assert [json.loads(dus.cli("undo", "--yes", "--json").stdout)["applied"] for _ in range(3)] == [True, True, False]
+    assert file.read_text() == LINES
+    dus.session = first
+    dus.run("Next")
+    dus.run("And next")
+    assert dus.model.told.count("The user undid changes, so these differ from what you last saw: a.txt") == 1
+
+
+def test_restoring_to_before_an_older_task_takes_the_later_ones_too(dus):
+    file = dus.write("a.txt", LINES)
+    cards = [dus.run("Go", edit(f"line {n}\n", "x\n")).of("view.shown")[-1]["view"] for n in (2, 9, 16)]
+    dus.command(cards[1]["actions"][-1]["command"] + " --only --yes")
+    assert file.read_text() == LINES.replace("line 2\n", "x\n").replace("line 16", "x")
+    dus.command(cards[0]["actions"][-1]["command"] + " --yes")
+    assert file.read_text() == LINES
+
+
+def test_a_restore_waits_for_the_running_task(dus):
+    dus.send("Go", bash("echo 1 > a"), bash("sleep 0.3; echo 2 > b"))
+    dus.wait_for("call.ended")
+    dus.session = dus.open()
+    assert undo(dus)["files"] == ["a", "b"]
+
+
+def test_a_workers_changes_are_its_owners(dus):
+    async def delegate(request):
+        dus.model.script(call("write_file", path="w", content="w"), "Done.")
+        await (await dus.engine.open(dus.repo, owner=dus.session)).run(User(text="Work"))
+        return "Done."
+
+    assert dus.run("Go", delegate).report.files == ["w"] == undo(dus)["files"]
+
+
+def test_old_records_are_pruned_with_their_refs(dus):
+    dus.configure(undo={"keepTasks": 2})
+    for n in range(4):
+        dus.run(f"Task {n}", call("write_file", path=f"f{n}", content="x"))
+    assert [row["title"] for row in dus.command("undo list")["data"]] == ["Task 3", "Task 2"]
+    assert len(dus.git("for-each-ref", "refs/duscode").splitlines()) == 2
+
+
+KILLED = """
+import sys
+from pathlib import Path
+from duscode.api import Allow, hook
+from duscode.testing import Harness, call
+class Permissive:
+    @hook
+    def permission_rules(self):
+        return [lambda effect, call: Allow("a test")]
+dus = Harness(Path(sys.argv[1]))
+dus.use("undo", "shell")
+dus.add(Permissive())
+dus.write("a.txt", "old")
+dus.write("b.txt", "old")
+dus.run("Go", call("bash", command="sh -c 'echo new > a.txt; echo c > c.txt; sleep 0.3; touch ../ready; sleep 3'"))
+"""
+
+
+def test_a_command_can_be_undone_after_duscode_was_killed_during_it(dus):
+    (root := dus.root / "killed").mkdir()
+    with subprocess.Popen([sys.executable, "-c", KILLED, root]) as process:
+        dus.wait_for((root / "ready").exists)
+        os.kill(process.pid, signal.SIGKILL)
+    time.sleep(0.1)
+    (root / "repo/b.txt").write_text("mine")
+    done = dus.cli("undo", "--yes", "--json", cwd=root / "repo", env=dus.env | {"HOME": str(root / "home")})
+    assert (json.loads(done.stdout)["files"], list(json.loads(done.stdout)["conflicts"])) == (
+        ["a.txt", "c.txt"],
+        ["b.txt"],
+    )
+    assert [(root / "repo" / name).read_text() for name in ("a.txt", "b.txt")] == ["old", "mine"]
