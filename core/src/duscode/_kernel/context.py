@@ -26,9 +26,16 @@ class Context:
         self.prompt: Prompt | None = None
         self.messages: list[Message] = []  # only ever appended to; any other change makes a new list
         self.tokens = 0  # the provider's last count, plus an estimate for what came after
+        self.estimate = 0  # of all of it, by length alone
+        self.fixed = 0  # the last prompt's share, which stands for the next one until that is built
         self._open: list[ToolCall] = []
         self._results: dict[str, Result] = {}
         self._deferred: list[Note] = []  # nothing may stand between a call and its result
+
+    @property
+    def size(self) -> int:
+        """`tokens`, unless a server counts far too few, as those do that leave out cached ones or cut the prompt."""
+        return self.estimate if self.tokens * 2 < self.estimate else self.tokens
 
     def add(self, entry: Entry) -> None:
         match entry:
@@ -42,7 +49,7 @@ class Context:
                 self.settle()
                 self._append(entry)
             case Prompt():
-                self.prompt = entry
+                self.prompt, self.fixed = entry, estimate_tokens(entry)
                 self._replace(self.messages)
             case Summary():
                 self.settle()
@@ -65,16 +72,17 @@ class Context:
 
     def _append(self, message: Message) -> None:
         self.messages.append(message)
+        self.estimate += (tokens := estimate_tokens(message))
         if isinstance(message, Reply):
             self._open = message.calls
             if message.usage.input:
                 self.tokens = message.usage.input + message.usage.output
                 return
-        self.tokens += estimate_tokens(message)
+        self.tokens += tokens
 
     def _replace(self, messages: list[Message]) -> None:
         self.messages = list(messages)
-        self.tokens = sum(map(estimate_tokens, messages)) + (estimate_tokens(self.prompt) if self.prompt else 0)
+        self.tokens = self.estimate = self.fixed + sum(map(estimate_tokens, messages))
 
 
 def _without(message: Message, part: str) -> Message:

@@ -1,0 +1,65 @@
+"""Keeps long conversations inside the model's window."""
+
+from typing import Any
+
+from pydantic import Field
+
+from duscode.api import Command, Deferred, Group, ProviderError, Session, Settings, Task, Tool, hook
+
+FULLEST = 0.9  # of the window; the reply needs the rest
+
+
+class Compacting(Group):
+    threshold: float = Field(0.6, ge=0, description="A share of the window, a percentage, or tokens; 0 is off")
+    keep_replies: int = Field(4, ge=0, description="The last replies that stay word for word")
+
+
+class CompactionSettings(Settings):
+    compaction: Compacting = Field({}, validate_default=True, description="When older turns become a summary")
+
+
+def wanted_limit(session: Session, window: int) -> int:
+    """The threshold in tokens; 0 when compaction is off."""
+    value = (
+        session.settings(CompactionSettings).compaction.threshold if "compaction" in session.settings.values else 0.6
+    )
+    return int(min(value * window if value <= 1 else value * window / 100 if value <= 100 else value, FULLEST * window))
+
+
+@hook
+def settings_models() -> type[Settings]:
+    return CompactionSettings
+
+
+@hook
+def commands() -> list[Command]:
+    from duscode_compaction.menu import COMMANDS
+
+    return COMMANDS
+
+
+@hook
+def tools() -> Tool[Any]:
+    def load(name: str) -> Tool[Any]:
+        from duscode_compaction.recall import RecallSession
+
+        return RecallSession()
+
+    return Deferred("recall_session", load)
+
+
+@hook(trylast=True)
+async def before_step(task: Task) -> None:
+    if 0 < wanted_limit(task.session, task.model.window) < task.session.log.context.size:
+        from duscode_compaction.compactor import Compactor
+
+        await task.session.state(Compactor).when_full(task)
+
+
+@hook
+async def recover(task: Task, error: ProviderError) -> bool | None:
+    if error.kind != "context_overflow":
+        return None
+    from duscode_compaction.compactor import Compactor
+
+    return await task.session.state(Compactor).after_overflow(task, error)
