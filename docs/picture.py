@@ -25,6 +25,7 @@ DARK = {
     "35": "#d29bf0",
     "36": "#62cfd8",
 }
+SPACE = "\N{NO-BREAK SPACE}"  # ordinary ones would collapse
 PRICES = '''\
 def total(items, discount=0):
     """The sum in cents, less a discount in percent."""
@@ -61,11 +62,11 @@ def svg(capture: str, colours: dict[str, str] = DARK) -> str:
                 style += ' font-style="italic"' * ("3" in looks)
                 place = f'x="{MARGIN + column * CELL:.1f}" y="{MARGIN + (row + 0.75) * LINE:.1f}"'
                 size = f'textLength="{wcswidth(text) * CELL:.1f}"'
-                parts.append(f'<text {place} {size} fill="{colours[colour]}"{style}>{escape(text)}</text>')
+                parts.append(f'<text {place} {size} fill="{colours[colour]}"{style}>{escape(text).replace(" ", SPACE)}</text>')
             column += wcswidth(text)
     width, height = round(COLUMNS * CELL + 2 * MARGIN), len(lines) * LINE + 2 * MARGIN
     font = 'font-family="\'DejaVu Sans Mono\',Menlo,Consolas,monospace" font-size="14"'
-    head = f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" {font} xml:space="preserve">'
+    head = f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" {font}>'
     return "\n".join([head, f'<rect width="100%" height="100%" rx="8" fill="{colours["back"]}"/>', *parts, "</svg>\n"])
 
 

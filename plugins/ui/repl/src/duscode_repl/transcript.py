@@ -135,14 +135,21 @@ class Transcript:
                 self.running[event["call"]].add(event["text"])
             case "call.ended":
                 self._end_call(event)
-            case "view.shown" if event["key"] and (self.since or self._replaying):
-                self._pinned[event["key"]] = event["view"]
             case "view.shown":
-                self.view(event["view"])
+                self._show(event["view"], event["key"])
             case "notice.given":
                 self.notice(event["text"], event["level"])
             case "task.ended":
                 self._end_task(event)
+
+    def _show(self, view: Json, key: str) -> None:
+        """A view that may be replaced stays in the live area, until its task ends or its every item is done."""
+        finished = view["view"] == "checklist" and all(state == "done" for state, _ in view["items"])
+        if key and not finished and (self.since or self._replaying):
+            self._pinned[key] = view
+        else:
+            self._pinned.pop(key, None)
+            self.view(view)
 
     def _think(self, text: str) -> None:
         self._streamed, self._thinking_since = True, self._thinking_since or time.monotonic()
