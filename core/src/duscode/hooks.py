@@ -14,6 +14,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from types import FunctionType
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import pluggy
@@ -37,8 +38,21 @@ if TYPE_CHECKING:
     from duscode.tools import Call, Tool
     from duscode.views import View
 
-hook = pluggy.HookimplMarker("duscode")
 _spec = pluggy.HookspecMarker("duscode")
+
+
+class _Marker(pluggy.HookimplMarker):
+    """Also keeps a module's hooks in `__hooks__`: importing a submodule `tools` replaces the hook of that name."""
+
+    def __call__(self, function: Any = None, **options: Any) -> Any:  # type: ignore[override]
+        if function is None:
+            return lambda function: self(function, **options)
+        if isinstance(function, FunctionType) and function.__qualname__.isidentifier():
+            function.__globals__.setdefault("__hooks__", {})[function.__name__] = function
+        return super().__call__(function, **options)
+
+
+hook: pluggy.HookimplMarker = _Marker("duscode")
 
 
 class Stop(Exception):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from inspect import isawaitable
-from types import GeneratorType
+from types import FunctionType, GeneratorType, ModuleType, SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pluggy
@@ -70,6 +70,9 @@ class Plugins:
 
     def _register(self, name: str, plugin: object) -> None:
         self._by_hook.clear()
+        if isinstance(plugin, ModuleType):
+            functions = {key: value for key, value in vars(plugin).items() if isinstance(value, FunctionType)}
+            plugin = SimpleNamespace(**functions | vars(plugin).get("__hooks__", {}), _name=name)
         try:
             self._manager.register(plugin, name)
             for caller in self._manager.get_hookcallers(plugin) or ():
