@@ -1,0 +1,115 @@
+"""Tools, resources and prompts from MCP servers."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import Field
+
+from duscode.api import Command, Health, Note, Option, Secret, Session, Settings, Task, Tool, User, hook
+
+if TYPE_CHECKING:
+    from duscode_mcp.hub import Hub
+
+
+class ServerSettings(Settings):
+    """An entry as `.mcp.json` spells it. Other tools' further keys are ignored."""
+
+    command: str = Field("", description="The program of a local server")
+    args: list[str] = Field([])
+    env: dict[str, str] = Field({})
+    cwd: str = Field("", description="Where it runs, from the checkout's root")
+    url: str = Field("", description="The address of a remote server")
+    type: str = Field("", description="sse for the older HTTP transport")
+    headers: dict[str, str] = Field({})
+    disabled: bool = False
+
+
+class McpSettings(Settings):
+    mcp_servers: dict[str, ServerSettings] = Field({}, description="MCP servers, by name")
+
+
+class _Current:
+    hub: "Hub | None" = None
+
+
+def hub_of(session: Session) -> "Hub":
+    from duscode_mcp.hub import Hub
+
+    current = session.state(_Current)
+    current.hub = current.hub or Hub(session)
+    return current.hub
+
+
+def _configured(session: Session) -> "Hub | None":
+    """Reads the configuration again. Without any, nothing more of this plugin is imported."""
+    if session.settings.values.get("mcpServers") or os.path.isfile(trusted_files(session)):
+        hub_of(session).configure()
+    else:
+        session.state(_Current).hub = None
+    return session.state(_Current).hub
+
+
+@hook
+def settings_models() -> type[Settings]:
+    return McpSettings
+
+
+@hook
+def trusted_files(session: Session) -> Path:
+    return session.checkout.root / ".mcp.json"
+
+
+@hook
+def secrets(session: Session) -> list[Secret]:
+    hub = _configured(session)  # asked whenever settings may have changed
+    return hub.secrets() if hub else []
+
+
+@hook
+def tools(session: Session) -> list[Tool[Any]]:
+    hub = session.state(_Current).hub
+    return hub.tools() if hub else []
+
+
+@hook
+async def load_tools(session: Session, name: str) -> None:
+    if hub := session.state(_Current).hub:
+        await hub.wait_for(name)
+
+
+@hook
+async def before_message(session: Session, message: User) -> None:
+    if hub := session.state(_Current).hub:
+        hub.start()
+        await hub.attach_resources(message)
+
+
+@hook
+def before_step(task: Task) -> Note | None:
+    hub = task.session.state(_Current).hub
+    return hub.news() if hub else None
+
+
+@hook
+def completions(session: Session, word: str) -> list[Option]:
+    hub = session.state(_Current).hub
+    return hub.complete(word) if hub and word.startswith("@") else []
+
+
+@hook
+def commands(session: Session) -> list[Command]:
+    from duscode_mcp.managing import COMMANDS, prompt_commands
+
+    hub = session.state(_Current).hub
+    return [*COMMANDS, *(prompt_commands(hub) if hub else [])]
+
+
+@hook
+async def health(session: Session) -> list[Health]:
+    if not (hub := session.state(_Current).hub):
+        return []
+    await hub.wait_for("")
+    return [
+        Health(f"MCP server {name}", server.state == "ready", server.summary) for name, server in hub.servers.items()
+    ]
