@@ -1,0 +1,28 @@
+"""A real browser for the model, through agent-browser."""
+
+import shutil
+from typing import Any
+
+from duscode.api import Deferred, Health, Session, Tool, hook
+
+
+def program(session: Session) -> str | None:
+    return shutil.which("agent-browser", path=session.env.get("PATH"))
+
+
+@hook
+def tools(session: Session) -> Tool[Any] | None:
+    def load(name: str) -> Tool[Any]:
+        from duscode_browser.tool import Browser
+
+        return Browser()
+
+    return Deferred("browser", load) if program(session) else None
+
+
+@hook
+def health(session: Session) -> Health:
+    if found := program(session):
+        return Health("Browser", True, found)
+    advice = "`npm install -g agent-browser && agent-browser install` adds it"
+    return Health("Browser", None, f"the tool is not offered, because agent-browser is not on PATH; {advice}")
