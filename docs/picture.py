@@ -62,7 +62,9 @@ def svg(capture: str, colours: dict[str, str] = DARK) -> str:
                 style += ' font-style="italic"' * ("3" in looks)
                 place = f'x="{MARGIN + column * CELL:.1f}" y="{MARGIN + (row + 0.75) * LINE:.1f}"'
                 size = f'textLength="{wcswidth(text) * CELL:.1f}"'
-                parts.append(f'<text {place} {size} fill="{colours[colour]}"{style}>{escape(text).replace(" ", SPACE)}</text>')
+                parts.append(
+                    f'<text {place} {size} fill="{colours[colour]}"{style}>{escape(text).replace(" ", SPACE)}</text>'
+                )
             column += wcswidth(text)
     width, height = round(COLUMNS * CELL + 2 * MARGIN), len(lines) * LINE + 2 * MARGIN
     font = 'font-family="\'DejaVu Sans Mono\',Menlo,Consolas,monospace" font-size="14"'

@@ -15,7 +15,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from types import FunctionType
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, cast
 
 import pluggy
 
@@ -41,18 +41,16 @@ if TYPE_CHECKING:
 _spec = pluggy.HookspecMarker("duscode")
 
 
-class _Marker(pluggy.HookimplMarker):
+def _mark(function: Any = None, **options: Any) -> Any:
     """Also keeps a module's hooks in `__hooks__`: importing a submodule `tools` replaces the hook of that name."""
-
-    def __call__(self, function: Any = None, **options: Any) -> Any:  # type: ignore[override]
-        if function is None:
-            return lambda function: self(function, **options)
-        if isinstance(function, FunctionType) and function.__qualname__.isidentifier():
-            function.__globals__.setdefault("__hooks__", {})[function.__name__] = function
-        return super().__call__(function, **options)
+    if function is None:
+        return lambda function: _mark(function, **options)
+    if isinstance(function, FunctionType) and function.__qualname__.isidentifier():
+        function.__globals__.setdefault("__hooks__", {})[function.__name__] = function
+    return pluggy.HookimplMarker("duscode")(function, **options)
 
 
-hook: pluggy.HookimplMarker = _Marker("duscode")
+hook = cast(pluggy.HookimplMarker, _mark)
 
 
 class Stop(Exception):
@@ -78,6 +76,8 @@ class Continue:
 
 
 class Route(NamedTuple):
+    """A choice of model, with the reason that the user is shown."""
+
     model: str  # PROVIDER/MODEL
     reason: str = ""
 
@@ -91,6 +91,8 @@ class Section(NamedTuple):
 
 
 class Secret(NamedTuple):
+    """A value to mask. Those under eight characters are not."""
+
     value: str
     withhold: bool = True  # also remove any variable that holds it from the environment of processes
 
@@ -105,11 +107,15 @@ class Offer(NamedTuple):
 
 
 class Service(NamedTuple):
+    """A protocol of `duscode.contracts`, and what makes its implementation for a session."""
+
     contract: type
     make: Callable[[Session], object]
 
 
 class Health(NamedTuple):
+    """One line of `dus doctor`."""
+
     title: str
     ok: bool | None  # None: absent, and optional
     detail: str = ""  # what is so, and how to fix it
