@@ -49,8 +49,9 @@ class _PrintedKeys(dict[str, str]):
 
 
 class Endpoint(Provider):
-    def __init__(self, session: "Session", name: str, vendor: Vendor, wire: Callable[["Endpoint"], "Wire"]) -> None:
-        self.session, self.name, self.vendor, self._make_wire = session, name, vendor, wire
+    def __init__(self, session: "Session", name: str, vendor: Vendor, family: "Endpoints") -> None:
+        self.session, self.name, self.vendor = session, name, vendor
+        self.wire_name, self._make_wire = family.wire, family.make_wire
         self.tiers = dict(zip(TIERS, vendor.tiers, strict=False))
         prefix = re.sub(r"\W", "_", name).upper()
         saved = session.settings(CoreSettings).providers.get(name) or EndpointSettings.model_construct()
@@ -66,6 +67,7 @@ class Endpoint(Provider):
         self._keeps_own_key = bool(saved.base_url and (self.settings.api_key or self.settings.api_key_command))
         self.preference = vendor.preference if self.base else 90
         self._has_address = bool(named or saved.base_url)
+        self.discovers = saved.enabled and not self.base and bool(vendor.name)
         self._refreshed = False
 
     @cached_property
@@ -170,7 +172,7 @@ class Endpoint(Provider):
         return KnownModels(self)
 
     async def default_model(self) -> str | None:
-        if not self.settings.enabled or not (self.ready or not self.base):
+        if not self.ready and not self.discovers:
             return None
         own = self.session.settings(CoreSettings).models
         switches = {id.partition("/")[2]: own[id].enabled for id in own if id.startswith(f"{self.name}/")}
@@ -269,11 +271,11 @@ class Endpoints(NamedTuple):
         saved: Mapping[str, EndpointSettings] = session.settings(CoreSettings).providers
         vendors = {v.name: v for v in self.vendors if v.name not in saved or saved[v.name].wire in (None, self.wire)}
         further = {name: self.generic for name in saved if saved[name].wire == self.wire and name not in vendors}
-        return [Endpoint(session, name, vendor, self.make_wire) for name, vendor in (vendors | further).items()]
+        return [Endpoint(session, name, vendor, self) for name, vendor in (vendors | further).items()]
 
     def secrets(self, session: "Session") -> list[Secret]:
         """Of every provider, in use or not, and of saved ones whose wire is misspelt or not installed."""
         vendors = dict.fromkeys(session.settings(CoreSettings).providers, self.generic)
         vendors |= {vendor.name: vendor for vendor in self.vendors}
-        every = (Endpoint(session, name, vendor, self.make_wire) for name, vendor in vendors.items())
+        every = (Endpoint(session, name, vendor, self) for name, vendor in vendors.items())
         return [secret for endpoint in every for secret in endpoint.secrets()]

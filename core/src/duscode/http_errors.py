@@ -61,7 +61,7 @@ def failure(status: int, body: Any, headers: Mapping[str, str] | None = None) ->
     said = " ".join(str(detail or "")[:2000].split())[:500].rstrip(".") or "no reason given"
     said = f"The provider reported: {said}." if status == 200 else f"The provider answered {status}: {said}."
     error = _classified(status, said, whole, headers or {})
-    error.status = status
+    error.http_status = status
     return error
 
 

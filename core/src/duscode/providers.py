@@ -72,7 +72,7 @@ class ProviderError(DusError):
     usage: Usage | None = None  # what the failed request was billed, if known
     room: int | None = None  # output tokens that would have fitted beside this prompt
     depths: Sequence[Reasoning] | None = None
-    status: int = 0  # of the HTTP response, if there was one
+    http_status: int = 0
     taught_window: bool = False  # set by the kernel: the model's window was lowered because of this
 
     def __str__(self) -> str:
@@ -83,6 +83,7 @@ class Provider:
     name: str
     preference = 50  # of several that are set up, the lowest gives the default model
     tiers: Mapping[Tier, str] = {}  # its model for each tier, if it has a choice
+    discovers = False  # though not set up, it may find a server on this machine
 
     @property
     def ready(self) -> bool:

@@ -362,7 +362,7 @@ class Wire:
         url, headers = self.url(post.path), await self.headers()
         async with open_response(self.session, url, headers, post.body, link=self._link) as response:
             if response.headers.get("content-type", "").startswith("text/html"):
-                raise ProviderError(f"{self.endpoint.name} answered with a web page. Check its base URL.", status=404)
+                raise ProviderError(f"{self.endpoint.name} answered with a web page. Check its base URL.", http_status=404)
             events = server_events(response)
             async for event in events:
                 if assembler.add(event):
@@ -375,7 +375,7 @@ class Wire:
         """Adds the next step to an error's message, or the /v1 that an address lacked. True means try again."""
         if error.kind == "auth":
             error.message += f" {self.endpoint.key_advice()}"
-        if error.status == 404 and self.endpoint.local and re.fullmatch(r"\w+://[^/?]+", self.root()):
+        if error.http_status == 404 and self.endpoint.local and re.fullmatch(r"\w+://[^/?]+", self.root()):
             self.endpoint.base = self.url("/v1")
             return True
         return False

@@ -83,7 +83,7 @@ class Models:
         named = session.settings.overrides.get("model") or session.env.get("DUSCODE_MODEL")
         if not named and (earlier := session.log.facts("model")):
             provider = self.providers().get(earlier[-1].partition("/")[0])
-            named = earlier[-1] if not provider or provider.ready or not provider.tiers else None
+            named = earlier[-1] if not provider or provider.ready or provider.discovers else None
         if session.owner and (not named or named in TIERS):
             owners = session.owner.models.named
             named = owners if "/" in owners else named or owners
