@@ -1,10 +1,11 @@
 """A session's file: a header line, then entries that are only ever appended. Each names its parent."""
 
 import fcntl
+import gc
 import os
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -30,6 +31,18 @@ class Header(Record):
     owner: str = ""  # the session that this one works for
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Loading makes no garbage, and looking for some would take half of its time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
 class Log:
     def __init__(self, path: Path, header: Header, redactor: Redactor) -> None:
         self.path, self.header, self._redactor = path, header, redactor
@@ -42,6 +55,7 @@ class Log:
         self._unwritten = redactor.seal(header)[1] + b"\n"
 
     @classmethod
+    @_collector_paused()
     def read(cls, path: Path, redactor: Redactor | None = None, *, to_continue: bool = False) -> "Log":
         """A line that cannot be read costs only itself."""
         log = cls(path, read_header(path), redactor or Redactor())

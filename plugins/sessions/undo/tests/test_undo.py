@@ -108,6 +108,28 @@ def test_the_users_edits_during_and_after_a_task_are_kept(dus):
     assert (dus.repo / "mine").exists() and (dus.repo / "also").exists()
 
 
+@pytest.mark.parametrize("command", ["true", "echo x > b.txt", "mkdir d; cp a.txt d", "make test"])
+def test_an_edit_during_a_plain_command_or_tests_is_not_taken_for_their_work(dus, command):
+    dus.write("a.txt", LINES)
+    dus.send("Go", bash(f"touch ../started; sleep 0.3; {command}"))
+    dus.wait_for((dus.root / "started").exists)
+    dus.write("a.txt", "mine")
+    assert "a.txt" not in dus.wait_for("task.ended")["files"]
+    undo(dus)
+    assert (dus.repo / "a.txt").read_text() == "mine" and not (dus.repo / "b.txt").exists()
+
+
+def test_another_sessions_edit_during_a_command_is_that_sessions(dus):
+    dus.write("../wait.sh", "echo x > mine; touch ../started; until [ -e ../go ]; do sleep 0.01; done")
+    dus.send("Go", bash("sh ../wait.sh"))
+    dus.wait_for((dus.root / "started").exists)
+    first, dus.session = dus.session, dus.open()
+    assert dus.run("Too", call("write_file", path="theirs", content="t")).report.files == ["theirs"]
+    dus.write("../go")
+    dus.do(first.wait)
+    assert first.last_report.files == ["mine"]
+
+
 def test_an_overlapping_edit_is_a_conflict_to_decide(dus):
     file = dus.write("a.txt", LINES)
     dus.run("Go", edit("line 3", "dus"), call("write_file", path="d/new", content="n"), bash("echo b > b"))
@@ -221,6 +243,11 @@ def test_old_records_are_pruned_with_their_refs(dus):
         dus.run(f"Task {n}", call("write_file", path=f"f{n}", content="x"))
     assert [row["title"] for row in dus.command("undo list")["data"]] == ["Task 3", "Task 2"]
     assert len(dus.git("for-each-ref", "refs/duscode").splitlines()) == 2
+    os.utime(next((dus.home / ".local/state/duscode/undo").iterdir()), (0, 0))
+    (dus.root / "other").mkdir()
+    dus.session = dus.open(dus.root / "other")
+    dus.run("Elsewhere", call("write_file", path="f", content="x"))
+    assert not dus.git("for-each-ref", "refs/duscode")
 
 
 KILLED = """

@@ -1,16 +1,12 @@
 """How changes are shown."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from duscode.api import Action, Card, Session, Text
 from duscode.contracts import FileChange, Guards
 from duscode.diffs import unified_diff
 from duscode_undo.records import Record, Step, named
-from duscode_undo.store import blob_of, is_folder, mode_of
-
-if TYPE_CHECKING:
-    from duscode_undo.recorder import Recorder
+from duscode_undo.store import blob_of, is_file, mode_of
 
 
 def describe(session: Session, steps: Sequence[Step], blobs: Mapping[str, bytes]) -> FileChange:
@@ -21,20 +17,16 @@ def describe(session: Session, steps: Sequence[Step], blobs: Mapping[str, bytes]
     added, removed = (sum(line.startswith(sign) for line in lines) for sign in "+-")
     if (guards := session.service(Guards)) and guards.is_secret(session.checkout.root / path):
         diff = f"{path} may hold secrets, so its lines are not shown.\n"
-    if not _is_file(before):
+    if not is_file(before):
         return FileChange(path, "added", added, removed, diff)
-    return FileChange(path, "modified" if _is_file(after) else "deleted", added, removed, diff)
-
-
-def _is_file(version: str) -> bool:
-    return bool(version) and not is_folder(version)
+    return FileChange(path, "modified" if is_file(after) else "deleted", added, removed, diff)
 
 
 def _diff(step: Step, blobs: Mapping[str, bytes]) -> str:
     versions = (step.before, step.after)
-    modes = [f"{mode_of(version):o}" for version in versions if _is_file(version)]
+    modes = [f"{mode_of(version):o}" for version in versions if is_file(version)]
     mode = f"{step.path}: mode {modes[0]} becomes {modes[1]}\n" if len(set(modes)) > 1 else ""
-    if any(_is_file(version) and blob_of(version) not in blobs for version in versions):
+    if any(is_file(version) and blob_of(version) not in blobs for version in versions):
         return f"{mode}{step.path} changed; its content was not saved.\n"
     old, new = (blobs.get(blob_of(version)) for version in versions)
     if old != new and any(content and b"\0" in content[:8000] for content in (old, new)):
@@ -43,10 +35,10 @@ def _diff(step: Step, blobs: Mapping[str, bytes]) -> str:
     return mode + unified_diff(step.path, *texts)
 
 
-def change_card(recorder: "Recorder", record: Record) -> Card | None:
-    files = sorted(path for path in record.steps if recorder.net_change(path))
-    doubted = sorted(p for p, steps in record.steps.items() if steps[-1].doubt and not is_folder(steps[-1].after))
-    if recorder.session.owner or not (files or doubted):
+def change_card(record: Record) -> Card | None:
+    files = sorted(path for path in record.steps if record.work_on(path))
+    doubted = sorted(p for p, steps in record.steps.items() if any(s.doubt and s.is_of_a_file for s in steps))
+    if not files and not doubted:
         return None
     body = [Text(text=named(files, 12))] if files else []
     if doubted:

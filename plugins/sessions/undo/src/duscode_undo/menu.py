@@ -58,9 +58,9 @@ async def _undo(session: Session, args: UndoArgs) -> Output:
     await wait_until_idle(session)
     records = _records(session)
     if not args.id:
-        return await _restore(
-            session, [r for r in _own(session, records) if r.kind == "task" and not r.undone][:1], args
-        )
+        tasks = [record for record in _own(session, records) if record.kind == "task" and not record.undone]
+        worked = [record for record in tasks if record.running or any(map(record.work_on, record.steps))]
+        return await _restore(session, (worked or tasks)[:1], args)
     target = _named(records, args.id)
     later = [] if args.only or target.kind == "restore" else records[: records.index(target)]
     chosen = [r for r in later if r.session == target.session and r.kind == "task" and not r.undone]
@@ -94,11 +94,10 @@ async def _restore(session: Session, records: list["Record"], args: RedoArgs) ->
 
 async def _list(session: Session, args: Args) -> Output:
     from duscode_undo.records import named
-    from duscode_undo.store import is_folder
 
     data, rows = [], []
     for record in _records(session):
-        files = sorted(p for p, steps in record.steps.items() if not is_folder(steps[0].before or steps[0].after))
+        files = sorted(p for p, steps in record.steps.items() if any(step.is_of_a_file for step in steps))
         shared = {name: getattr(record, name) for name in ("id", "kind", "time", "session", "task", "title", "undone")}
         data.append(shared | {"files": files})
         what = "Restore: " * (record.kind == "restore") + " ".join(record.title.split())[:50]
@@ -113,7 +112,7 @@ async def _diff(session: Session, args: DiffArgs) -> Output:
 
     from duscode_undo.cards import describe
     from duscode_undo.records import Record
-    from duscode_undo.store import Store, is_folder
+    from duscode_undo.store import Store
 
     records = _records(session)
     tasks = [record for record in _own(session, records) if record.kind == "task" and not record.undone]
@@ -124,9 +123,7 @@ async def _diff(session: Session, args: DiffArgs) -> Output:
             whole.merge(step)
     for git_dir in {record.git_dir for record in chosen}:
         blobs |= await Store(session, git_dir).get(whole.versions)
-    files = [
-        s for _, s in sorted(whole.steps.items()) if any(v and not is_folder(v) for v in (s[0].before, s[-1].after))
-    ]
+    files = [steps for path in sorted(whole.steps) if (steps := whole.work_on(path))]
     changes = await anyio.to_thread.run_sync(lambda: [describe(session, steps, blobs) for steps in files])
     diff = Text(text="".join(change.diff for change in changes), format="diff")
     return Output(view=diff if changes else Text(text="Dus has changed nothing."), data=[c._asdict() for c in changes])

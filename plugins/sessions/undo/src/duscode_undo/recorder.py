@@ -5,7 +5,6 @@ whole checkout is saved once, and from then on only the folders that changed are
 """
 
 import os
-import re
 import stat
 import time
 from collections.abc import Iterator
@@ -15,13 +14,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import anyio
 
-from duscode.api import Act, Call, Run, Task, Unknown, Write
-from duscode.effects import only_reads
+from duscode.api import Call, Task, Write
 from duscode.git import git
 from duscode_undo import Recording, UndoSettings
+from duscode_undo.blame import is_open_ended, judged
+from duscode_undo.cards import change_card
 from duscode_undo.ignores import Ignores
-from duscode_undo.records import Record, Step, named, prune
-from duscode_undo.store import ABSENT, Store, is_folder, mode_of, read_entry, unsaved
+from duscode_undo.records import Record, Step, claimed_by_others, named, prune
+from duscode_undo.store import ABSENT, Store, read_entry, unsaved
 
 if TYPE_CHECKING:
     from duscode_undo.tree import Tree
@@ -51,7 +51,6 @@ class Recorder:
         self.root = f"{self.store.root}/"
         self.record: Record | None = None
         self.tree: Tree | None = None
-        self.byproducts: set[str] = set()  # undone with the rest, but not reported as the task's work
         self._ignores: dict[Path | None, Ignores] = {None: Ignores(self.store)}
         self._followed: dict[str, bool] = {}
         self._windows: dict[Call, Window] = {}
@@ -61,7 +60,7 @@ class Recorder:
     # Around each call
 
     async def begin(self, call: Call) -> None:
-        command = (self.session.redactor(call.title or call.name)[:80]) if _is_open_ended(call) else ""
+        command = (self.session.redactor(call.title or call.name)[:80]) if is_open_ended(call) else ""
         if command and (tree := await self.snapshot()):
             await tree.refresh()
             if not any(window.command for window in self._windows.values()):
@@ -78,11 +77,9 @@ class Recorder:
             if window.command and self.tree:
                 await self.tree.refresh()
                 unnamed = [step for step in self._drain(self.tree, window.command) if step.path not in window.named]
-                steps += self._doubted(unnamed, call)
+                claimed = claimed_by_others(self._open_record()) if unnamed else set()
+                steps += judged((step for step in unnamed if (step.path, step.after) not in claimed), call)
                 self._in_background |= bool(call.result and call.result.data.get("job"))
-            for step in steps:
-                if not step.before and (call.origin == "check" or "__pycache__/" in step.path):
-                    self.byproducts.add(step.path)
             self.add([step for step in steps if step.before != step.after])
             if window.command and self.record:
                 self.record.set(running="")
@@ -94,7 +91,8 @@ class Recorder:
                 self._settle_between_calls(self.tree)
             if (record := self.record) and record.steps:
                 await self.store.protect(record.id, record.tree, record.versions)
-                self._show_card(record)
+                if not self.session.owner and (card := change_card(record)):
+                    self.session.show(card)
                 await prune(self.store, self.limits)
             elif record:
                 if record.tree:
@@ -162,21 +160,6 @@ class Recorder:
         if self._in_background:
             self.add(steps)
 
-    def _doubted(self, steps: list[Step], call: Call) -> Iterator[Step]:
-        """A command is trusted with what it names. One that could do anything has the session's folder too."""
-        writes = [effect for effect in call.effects if isinstance(effect, Write)]
-        runs = [effect for effect in call.effects if isinstance(effect, Run) and effect.extent == "anything"]
-        understood = writes and not runs and not any(isinstance(effect, Act | Unknown) for effect in call.effects)
-        places = [re.split(r"[*?\[{…]", str(w.path))[0] if not w.exact else str(w.path) for w in writes]
-        folders = [f"{folder}/" for folder in (self.session.folder, *(run.folder for run in runs))]
-        doubt = "the command did not name it" if understood else "it lies outside the task's folder"
-        for step in steps:
-            place = self.root + step.path
-            # Effects name what a link points to, so they cannot speak for the link itself.
-            vague = not understood or any(stat.S_ISLNK(mode_of(version)) for version in (step.before, step.after))
-            own = place.startswith((*places, *folders * vague)) or any(p.startswith(f"{place}/") for p in places)
-            yield step if own else step._replace(doubt=doubt)
-
     # Files that a call names
 
     def _with_parents(self, effect: Write) -> Iterator[str]:
@@ -219,34 +202,16 @@ class Recorder:
     def add(self, steps: list[Step]) -> None:
         if not steps:
             return
-        self._open_record().add([step._replace(at=self.session.log.leaf) for step in steps])
+        record = self._open_record()
+        record.add([step._replace(at=self.session.log.leaf) for step in steps])
         for step in steps:
-            if self.net_change(step.path):
+            if record.work_on(step.path):
                 self.task.files.add(step.path)
             else:
                 self.task.files.discard(step.path)
         owner = self.session.owner
         if owner and owner.task and owner.checkout is self.session.checkout:  # a worker's work is its owner's too
             recorder_of(owner.task).add(steps)
-
-    def net_change(self, path: str) -> list[Step]:
-        """The steps that count as the task's work on a file."""
-        steps = [step for step in self.record.steps.get(path, ()) if not step.doubt] if self.record else []
-        ends = (steps[0].before, steps[-1].after) if steps else ()
-        return steps if any(v and not is_folder(v) for v in ends) and path not in self.byproducts else []
-
-    def _show_card(self, record: Record) -> None:
-        from duscode_undo.cards import change_card
-
-        if card := change_card(self, record):
-            self.session.show(card)
-
-
-def _is_open_ended(call: Call) -> bool:
-    """Whether it can change files that it does not name, or change them after it has returned."""
-    rest = [e for e in call.effects if not (isinstance(e, Write) and e.exact and not e.tree and not e.path.is_dir())]
-    return bool(call.args.get("background")) or not only_reads(rest)
-
 
 async def save_version(store: Store, path: str, most_mb: float) -> str:
     place = f"{store.root}/{path}"

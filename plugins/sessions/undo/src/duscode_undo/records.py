@@ -7,6 +7,7 @@ import fcntl
 import json
 import math
 import os
+import shutil
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -16,10 +17,11 @@ from typing import Any, NamedTuple
 
 from duscode.api import DusError, Note, Session
 from duscode_undo import Limits
-from duscode_undo.store import Store, home_of
+from duscode_undo.store import Store, home_of, is_file
 
 VERSION = 1
 _MOST_NAMED = 30
+_MOST_AT_ONCE = 32  # tasks in one checkout
 
 
 class Step(NamedTuple):
@@ -31,6 +33,10 @@ class Step(NamedTuple):
     by: str = ""  # the command during which it happened; empty for a tool that named the file
     doubt: str = ""  # why it may not be Dus's
     at: int = 0  # the session's latest log entry then
+
+    @property
+    def is_of_a_file(self) -> bool:
+        return is_file(self.before) or is_file(self.after)
 
 
 @dataclass
@@ -62,6 +68,12 @@ class Record:
     @property
     def versions(self) -> list[str]:
         return [version for steps in self.steps.values() for step in steps for version in (step.before, step.after)]
+
+    def work_on(self, path: str) -> list[Step]:
+        """The steps that count as the task's work on a file. Bytecode is undone with the rest, but is no work."""
+        steps = [step for step in self.steps.get(path, ()) if not step.doubt]
+        ends = (steps[0].before, steps[-1].after) if steps else ()
+        return steps if any(map(is_file, ends)) and "__pycache__/" not in path else []
 
     @classmethod
     def start(cls, store: Store, **header: Any) -> "Record":
@@ -147,15 +159,35 @@ def newest_first(session: Session, after: str = "") -> Iterator[Record]:
             yield record
 
 
+def claimed_by_others(own: Record) -> set[tuple[str, str]]:
+    """The paths and versions that other tasks in this checkout have recorded since the running command began."""
+    with os.scandir(own.file.parent) as entries:
+        files = [entry for entry in entries if entry.name.endswith(".jsonl") and entry.name != own.file.name]
+    claimed: set[tuple[str, str]] = set()
+    for file in sorted(files, key=lambda file: file.name)[-_MOST_AT_ONCE:]:
+        with suppress(FileNotFoundError):
+            if file.stat().st_mtime_ns >= own.since:
+                steps = (step for steps in Record.read(Path(file)).steps.values() for step in steps)
+                claimed.update((step.path, step.after) for step in steps if not step.doubt)
+    return claimed
+
+
 async def prune(store: Store, limits: Limits) -> None:
+    """Also clears up after checkouts that have long been unused, such as removed worktrees."""
+    oldest = time.time() - limits.keep_days * 86400
     files = sorted(store.home.glob("*.jsonl"), reverse=True)
-    oldest = str(int((time.time() - limits.keep_days * 86400) * 1e9))
-    stale = [Record.read(file) for n, file in enumerate(files) if n >= limits.keep_tasks or file.name < oldest]
-    stale = [record for record in stale if not record.live]
+    old = [file for n, file in enumerate(files) if n >= limits.keep_tasks or file.name < str(int(oldest * 1e9))]
+    unused = [Path(home) for home in os.scandir(store.home.parent) if home.stat().st_mtime < oldest]
+    records = map(Record.read, [*old, *(file for home in unused for file in home.glob("*.jsonl"))])
+    stale = [record for record in records if not record.live]
     for git_dir in {record.git_dir for record in stale if os.path.isdir(record.git_dir)}:
-        await Store(store.session, git_dir).release(record.id for record in stale if record.git_dir == git_dir)
+        with suppress(DusError):  # a repository that is locked or broken keeps a few refs
+            await Store(store.session, git_dir).release(record.id for record in stale if record.git_dir == git_dir)
     for record in stale:
         record.file.unlink(missing_ok=True)
+    for home in unused:
+        if not any(home.glob("*.jsonl")):
+            shutil.rmtree(home, ignore_errors=True)
 
 
 def notes_on_restores(session: Session) -> list[Note]:

@@ -54,7 +54,7 @@ async def restore(
             return Restoration(False, Card(title="Nothing was changed."), _data(plan, None))
         await wait_until_idle(session)
         shown, plan = plan, await make_plan(session, records, force or answer.option == "force")
-        if {step[:3] for step in plan.steps if _files([step])} - {
+        if {step[:3] for step in plan.steps if step.is_of_a_file} - {
             step[:3] for step in (*shown.steps, *shown.conflicts)
         }:
             session.notify("Files changed while you were deciding, so here is the preview again.")
@@ -93,6 +93,9 @@ async def _apply(plan: Plan, records: Sequence[Record]) -> Record:
 
 def _write_all(plan: Plan) -> None:
     root = plan.store.root
+    for step in plan.steps:
+        if is_folder(step.before):  # a command may have made it read-only
+            os.chmod(root / step.path, stat.S_IMODE(mode_of(step.before)) | 0o700)
     for step in reversed(plan.steps):
         kinds = [stat.S_IFMT(mode_of(version)) for version in (step.before, step.after)]
         if step.before and (kinds[0] != kinds[1] or kinds[0] == stat.S_IFLNK):
@@ -122,29 +125,33 @@ def _title(record: Record) -> str:
 
 
 def _files(steps: Sequence[Step]) -> list[str]:
-    return [step.path for step in steps if blob_of(step.before) or blob_of(step.after)]
+    return [step.path for step in steps if step.is_of_a_file]
+
+
+def _remark(plan: Plan, step: Step) -> str:
+    during = f", which changed during `{step.by.partition(chr(10))[0]}`" * bool(step.by)
+    return during + ", keeping the edits of others" * (step.path in plan.merged)
 
 
 def _preview(plan: Plan) -> list[View]:
     views: list[View] = []
     for step in (*plan.steps, *plan.conflicts):
-        if not _files([step]):
+        if not step.is_of_a_file:
             continue
         change = describe(plan.store.session, [step], plan.blobs)
         if step.doubt:
             title = f"Conflict in {step.path}: {step.doubt}. Overwriting it would do this"
         else:
             title = f"{_VERBS[change.status].capitalize()} {step.path} (+{change.added} -{change.removed})"
-            title += ", keeping the edits of others" * (step.path in plan.merged)
-            title += f", which changed during `{step.by}`" * bool(step.by)
+            title += _remark(plan, step)
         views.append(Card(title=title, body=[Text(text=change.diff, format="diff")]))
     views += [Text(text=f"Cannot restore {path}: {why}.") for path, why in plan.lost.items()]
     return views or [Text(text="No file differs.")]
 
 
 def _report(plan: Plan, records: Sequence[Record], done: Record) -> Card:
-    files, kept = _files(plan.steps), [step for step in plan.conflicts if _files([step])]
-    lines = [path + ", keeping the edits of others" * (path in plan.merged) for path in files]
+    files, kept = _files(plan.steps), [step for step in plan.conflicts if step.is_of_a_file]
+    lines = [step.path + _remark(plan, step) for step in plan.steps if step.is_of_a_file]
     lines += [f"Conflict, kept as it is: {step.path} ({step.doubt})" for step in kept]
     lines += [f"Cannot restore {path}: {why}." for path, why in plan.lost.items()]
     actions = [Action(label="Undo restore", command=f"undo {done.id}")] if plan.steps else []
@@ -160,6 +167,6 @@ def _data(plan: Plan, done: Record | None) -> dict[str, object]:
         "id": done and done.id,
         "files": _files(plan.steps),
         "merged": sorted(plan.merged.intersection(_files(plan.steps))),
-        "conflicts": {step.path: step.doubt for step in plan.conflicts if _files([step])},
+        "conflicts": {step.path: step.doubt for step in plan.conflicts if step.is_of_a_file},
         "lost": plan.lost,
     }

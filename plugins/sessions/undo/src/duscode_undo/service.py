@@ -29,7 +29,7 @@ class SessionSnapshots:
         recorder = task.state(Recording).recorder
         if not recorder or not recorder.record:
             return []
-        files = [steps for path in sorted(recorder.record.steps) if (steps := recorder.net_change(path))]
+        files = [steps for path in sorted(recorder.record.steps) if (steps := recorder.record.work_on(path))]
         blobs = await recorder.store.get(v for steps in files for step in steps for v in (step.before, step.after))
         return await anyio.to_thread.run_sync(lambda: [describe(self._session, steps, blobs) for steps in files])
 

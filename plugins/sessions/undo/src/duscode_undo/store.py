@@ -32,6 +32,11 @@ def is_folder(version: str) -> bool:
     return version.endswith(":")
 
 
+def is_file(version: str) -> bool:
+    """Links count."""
+    return bool(version) and not is_folder(version)
+
+
 def is_unsaved(version: str) -> bool:
     return "~" in version
 
@@ -49,8 +54,14 @@ def read_entry(path: str, status: os.stat_result) -> bytes:
     """A file's bytes, or the target of a link."""
     if stat.S_ISLNK(status.st_mode):
         return os.readlink(os.fsencode(path))
-    with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", buffering=0) as file:
-        return file.readall()
+    descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    try:
+        content = os.read(descriptor, status.st_size + 1)
+        while len(content) != status.st_size and (more := os.read(descriptor, 2**20)):
+            content += more
+        return content
+    finally:
+        os.close(descriptor)
 
 
 def home_of(session: Session) -> Path:
@@ -157,8 +168,7 @@ class Store:
 
     async def protect(self, name: str, tree: str, versions: Iterable[str]) -> None:
         """Points a private ref at a snapshot and at further versions. It is a tree, so no log shows it."""
-        entries = {id: "100644" for id in map(blob_of, versions) if id}
-        listing = {id: f"{mode} {id}\0".encode() + bytes.fromhex(id) for id, mode in entries.items()}
+        listing = {id: f"100644 {id}\0".encode() + bytes.fromhex(id) for id in map(blob_of, versions) if id}
         if tree:
             listing["before/"] = b"40000 before\0" + bytes.fromhex(tree)
         top = self.put(b"".join(listing[key] for key in sorted(listing)), kind=b"tree")
