@@ -52,6 +52,11 @@ def _named(records: list["Record"], id: str) -> "Record":
     raise UsageError(f"There is no record '{id}' here; it may have been pruned. `dus undo list` shows the rest.")
 
 
+def _did_work(record: "Record") -> bool:
+    """A task that only ran the tests is not "the last change"."""
+    return any(not step.doubt and "__pycache__" not in path for path, steps in record.steps.items() for step in steps)
+
+
 async def _undo(session: Session, args: UndoArgs) -> Output:
     from duscode_undo.restoring import wait_until_idle
 
@@ -59,7 +64,7 @@ async def _undo(session: Session, args: UndoArgs) -> Output:
     records = _records(session)
     if not args.id:
         tasks = [record for record in _own(session, records) if record.kind == "task" and not record.undone]
-        worked = [record for record in tasks if record.running or any(map(record.work_on, record.steps))]
+        worked = [record for record in tasks if record.running or _did_work(record)]
         return await _restore(session, (worked or tasks)[:1], args)
     target = _named(records, args.id)
     later = [] if args.only or target.kind == "restore" else records[: records.index(target)]

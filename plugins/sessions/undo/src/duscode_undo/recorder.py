@@ -213,6 +213,7 @@ class Recorder:
         if owner and owner.task and owner.checkout is self.session.checkout:  # a worker's work is its owner's too
             recorder_of(owner.task).add(steps)
 
+
 async def save_version(store: Store, path: str, most_mb: float) -> str:
     place = f"{store.root}/{path}"
 
