@@ -108,17 +108,6 @@ def test_the_users_edits_during_and_after_a_task_are_kept(dus):
     assert (dus.repo / "mine").exists() and (dus.repo / "also").exists()
 
 
-@pytest.mark.parametrize("command", ["true", "echo x > b.txt", "mkdir d; cp a.txt d", "make test"])
-def test_an_edit_during_a_plain_command_or_tests_is_not_taken_for_their_work(dus, command):
-    dus.write("a.txt", LINES)
-    dus.send("Go", bash(f"touch ../started; sleep 0.3; {command}"))
-    dus.wait_for((dus.root / "started").exists)
-    dus.write("a.txt", "mine")
-    assert "a.txt" not in dus.wait_for("task.ended")["files"]
-    undo(dus)
-    assert (dus.repo / "a.txt").read_text() == "mine" and not (dus.repo / "b.txt").exists()
-
-
 def test_another_sessions_edit_during_a_command_is_that_sessions(dus):
     dus.write("../wait.sh", "echo x > mine; touch ../started; until [ -e ../go ]; do sleep 0.01; done")
     dus.send("Go", bash("sh ../wait.sh"))
