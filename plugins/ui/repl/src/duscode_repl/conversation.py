@@ -6,7 +6,6 @@ from typing import Any
 from duscode.protocol import Client, Json, RequestFailed
 
 MODES = ("ask", "workspace", "auto", "plan")  # in the order that the mode key goes through
-_REPLAYED = 200  # events of an earlier conversation
 _OF_FIRST_SESSION = ("worktree",)  # flags that must not act again at each switch
 
 
@@ -37,7 +36,7 @@ class Conversation:
         if self.id not in ("", info["session"]):
             await self.request("session/detach")
         self.id, self.working, self.status = info["session"], info["working"], info["status"]
-        self.waiting, self.questions_at_opening = info.get("waiting", []), info["questions"]
+        self.waiting, self.questions_at_opening = info["waiting"], info["questions"]
         self._note(info)
 
     def _note(self, info: Json) -> None:
@@ -48,10 +47,10 @@ class Conversation:
     async def refresh(self) -> None:
         self._note(await self.request("session/info"))
 
-    async def history(self) -> tuple[list[Json], bool]:
+    async def history(self, limit: int) -> tuple[list[Json], bool]:
         """Its latest events, and whether there are earlier ones."""
-        events = await self.request("session/history", limit=_REPLAYED + 1) if self.kept else []
-        return events[-_REPLAYED:], len(events) > _REPLAYED
+        events = await self.request("session/history", limit=limit + 1) if self.kept else []
+        return events[-limit:], len(events) > limit
 
     async def list_commands(self) -> None:
         self.commands = {command["name"]: command["help"] for command in await self.request("command/list")}

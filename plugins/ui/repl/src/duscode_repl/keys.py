@@ -5,7 +5,7 @@ from collections.abc import Callable
 import anyio
 from prompt_toolkit.application import in_terminal
 from prompt_toolkit.document import Document
-from prompt_toolkit.filters import Condition, FilterOrBool, is_searching, vi_insert_mode
+from prompt_toolkit.filters import Condition, FilterOrBool, is_searching, vi_insert_mode, vi_mode
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.key_binding.vi_state import InputMode
 from prompt_toolkit.keys import Keys
@@ -13,10 +13,11 @@ from prompt_toolkit.search import SearchDirection, start_search, stop_search
 
 from duscode.api import UsageError
 from duscode_repl import desktop
+from duscode_repl.box import Message
 from duscode_repl.repl import Repl
 from duscode_repl.submit import Submitter
 
-_AGAIN = "ctrl+c again to leave"
+_AGAIN, _REWIND = "ctrl+c again to leave", "esc again to go back to an earlier message"
 Handler = Callable[[KeyPressEvent], object]
 
 
@@ -70,6 +71,8 @@ class Keymap:
         )
         self._bind("c-d", lambda event: repl.leave(), in_box & empty)
         self._bind("tab", self._tab, in_box)
+        rewinds = Condition(lambda: repl.conversation.kept and "rewind" in repl.conversation.commands)
+        self._bind("escape", self._rewind, in_box & empty & rewinds & ~vi_mode)
         waits = Condition(lambda: bool(repl.conversation.waiting))
         self._bind("up", lambda event: repl.spawn(self._submitter.take_back), in_box & empty & waits)
         for keys, step in (("up", -1), ("c-p", -1), ("down", 1), ("c-n", 1)):
@@ -95,6 +98,12 @@ class Keymap:
             self._questions.current.focused = self._questions.current.seen
         elif not self._box.buffer.text and self._repl.transcript.actions and not self._questions.current:
             self._repl.spawn(self._submitter.choose_action)
+
+    def _rewind(self, event: KeyPressEvent) -> None:
+        again, self._repl.hint = self._repl.hint == _REWIND, _REWIND
+        if again:
+            self._repl.hint = ""
+            self._submitter.enter(Message("/rewind", []))
 
     async def _edit(self) -> None:
         try:

@@ -24,17 +24,14 @@ from prompt_toolkit.layout.processors import (
     HighlightIncrementalSearchProcessor,
     HighlightSelectionProcessor,
     PasswordProcessor,
-    Processor,
-    Transformation,
-    TransformationInput,
 )
 from prompt_toolkit.widgets import SearchToolbar
 
 from duscode.typeahead import PROMPT
-from duscode_repl.box import TOKEN
+from duscode_repl.editing import Typed, WordWrap
 from duscode_repl.questions import BAR
 from duscode_repl.repl import Repl
-from duscode_repl.text import ACCENT, BAD, BOLD, DIM, GOOD, WARN, Line, cells, clean, clip, duration, width_of
+from duscode_repl.text import ACCENT, BAD, BOLD, DIM, GOOD, WARN, Line, cells, clip, duration, width_of
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _MODE_STYLES = {"plan": ACCENT, "workspace": GOOD, "auto": BAD}
@@ -62,20 +59,6 @@ class _Lines(UIControl):
         return UIContent(lambda number: [*lines[number]], len(lines), show_cursor=False)
 
 
-class _Typed(Processor):
-    """Sets off folded pastes and images, and shows tabs and control characters without obeying them."""
-
-    def apply_transformation(self, given: TransformationInput) -> Transformation:
-        text = "".join(fragment[1] for fragment in given.fragments)
-        shown = text if text.isprintable() else "".join(c if clean(c) == c else " " if c == "\t" else "�" for c in text)
-        pieces: StyleAndTextTuples = []
-        end = 0
-        for token in TOKEN.finditer(shown):
-            pieces += [("", shown[end : token.start()]), (ACCENT, token[0])]
-            end = token.end()
-        return Transformation([*pieces, ("", shown[end:])])
-
-
 class LiveArea:
     def __init__(self, repl: Repl) -> None:
         self._repl, self._screen, self._questions = repl, repl.screen, repl.questions
@@ -88,9 +71,10 @@ class LiveArea:
         box = BufferControl(
             repl.box.buffer,
             [
-                _Typed(),
+                Typed(),
                 HighlightIncrementalSearchProcessor(),
                 HighlightSelectionProcessor(),
+                WordWrap(len(PROMPT)),
                 AfterInput(self._placeholder),
             ],
             include_default_input_processors=False,
@@ -100,7 +84,7 @@ class LiveArea:
         secret = Condition(lambda: bool(questions.current and questions.current.asked["secret"]))
         field = BufferControl(
             questions.field,
-            [_Typed(), ConditionalProcessor(PasswordProcessor("•"), secret), AfterInput(self._field_placeholder)],
+            [Typed(), ConditionalProcessor(PasswordProcessor("•"), secret), AfterInput(self._field_placeholder)],
         )
         on_card = Condition(lambda: bool(questions.active))
         rows: list[AnyContainer] = [
@@ -168,6 +152,7 @@ class LiveArea:
             doing, took = f"Running {repl.commands_running[-1]}".strip(), ""
         else:
             return []
+        doing = repl.conversation.status.get("activity", "").capitalize() or doing
         line = [(ACCENT, f"{spinner} {doing}"), (DIM, f"{took} · {repl.key_name('stop')} to stop")]
         return [clip(line, self._screen.width)]
 
@@ -196,6 +181,7 @@ class LiveArea:
         conversation, width = self._repl.conversation, self._screen.width
         status = dict(conversation.status)
         mode, cost = status.pop("mode", ""), status.pop("cost", "")
+        status.pop("activity", "")
         used = 100 * conversation.context / conversation.window if conversation.window else 0
         fields = [
             (_MODE_STYLES.get(mode, ""), mode),

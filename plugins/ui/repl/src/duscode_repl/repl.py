@@ -20,7 +20,8 @@ from duscode_repl.settings import ACTIONS, Preferences
 from duscode_repl.text import ACCENT, BOLD, DIM, clip
 from duscode_repl.transcript import Transcript
 
-_FRAME = 0.025  # seconds between two batches of events
+_FRAME = 0.02  # seconds between two batches of events
+_REPLAYED, _REPLAYED_AGAIN = 200, 8  # events of a conversation that is opened; of one that is rewound
 _AWAY = 10  # seconds without a key, where the terminal does not report its focus
 
 
@@ -129,25 +130,20 @@ class Repl:
         await self.conversation.list_commands()
         await self.conversation.find_model()
 
-    async def _show_again(self) -> None:
-        async with self._reading:
-            await self.conversation.refresh()
-            await self._show_conversation("the conversation now stands so")
-
-    async def _show_conversation(self, remark: str = "") -> None:
+    async def _show_conversation(self, again: bool = False) -> None:
         conversation, home = self.conversation, str(self.start.engine.places.user)
         transcript = self.transcript = self._new_transcript(self.transcript.show_thinking)
         folder = conversation.folder
         folder = "~" + folder.removeprefix(home) if f"{folder}/".startswith(f"{home}/") else folder
-        facts = [remark or folder, f"session {conversation.id}" * conversation.kept]
+        facts = ["the conversation now ends so" if again else folder, f"session {conversation.id}" * conversation.kept]
         title = [(f"{ACCENT} {BOLD}", "Duscode"), *((DIM, f" · {fact}") for fact in facts if fact)]
         transcript.block([clip(title, self.screen.width)])
-        events, more = await conversation.history()
-        if more:
+        events, more = await conversation.history(_REPLAYED_AGAIN if again else _REPLAYED)
+        if more and not again:
             transcript.notice("Earlier messages are not shown. /export has them all.")
         transcript.replay(events, conversation.working)
         self._shown_already = events
-        if not remark:
+        if not again:
             self.questions.waiting.clear()
             for asked in conversation.questions_at_opening:
                 self._ask(asked)
@@ -160,12 +156,20 @@ class Repl:
                 async with self._reading:
                     shown, self._shown_already = set(map(_identity, self._shown_already)), []
                     for event in events:
-                        if event["session"] == self.conversation.id:
-                            self._handle(event, bool(shown) and _identity(event) in shown)
+                        if "reached" in event:
+                            event["reached"].set()
+                        elif event["session"] == self.conversation.id:
+                            await self._handle(event, bool(shown) and _identity(event) in shown)
                 self.screen.invalidate()
                 await anyio.sleep(_FRAME)
 
-    def _handle(self, event: Json, shown: bool) -> None:
+    async def _catch_up(self) -> None:
+        """Until the events so far are shown, so that a command's output comes after what it caused."""
+        with suppress(anyio.ClosedResourceError, anyio.BrokenResourceError), anyio.move_on_after(2):
+            self.conversation.client.deliver({"type": "", "reached": (reached := anyio.Event())})
+            await reached.wait()
+
+    async def _handle(self, event: Json, shown: bool) -> None:
         self.conversation.follow(event)
         if not shown:
             self.transcript.handle(event)
@@ -179,7 +183,9 @@ class Repl:
             case "messages.returned":
                 self.box.give_back(*event["texts"])
             case "history.changed":
-                self.spawn(self._show_again)
+                with suppress(RequestFailed):
+                    await self.conversation.refresh()
+                    await self._show_conversation(again=True)
             case "settings.changed" if self.ready.is_set():
                 self.spawn(self.conversation.find_model)
             case "task.ended":
@@ -258,10 +264,10 @@ class Repl:
 
     async def run_command(self, line: str) -> None:
         output = await self.while_running(f"/{line.split()[0]}", self.conversation.request("command/run", line=line))
-        await anyio.sleep(2 * _FRAME * bool(self.conversation.client.events.statistics().current_buffer_used))
+        await self._catch_up()
         if output["switch"]:
             await self.switch(output["switch"])
-        if output["view"]:
+        if output["view"] and output["view"].get("text") != output["switch"]:  # a bare id is for scripts
             self.transcript.view(output["view"])
         if output["draft"]:
             self.box.give_back(output["draft"])

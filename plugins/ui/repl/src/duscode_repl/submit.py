@@ -1,6 +1,7 @@
 """What a line of the message box is: a message, a shell command, or a slash command, a few of them our own."""
 
 import re
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import NamedTuple
@@ -67,7 +68,7 @@ class Submitter:
         await repl.conversation.list_commands()
         if name not in (known := {command.split()[0] for command in self.commands()}):
             repl.box.give_back(f"/{line}")
-            advice = suggest(name, known) or " /help lists them."
+            advice = suggest(name, known).replace(" '", " '/") or " /help lists them."
             raise UsageError(f"There is no command /{name}.{advice} To send it as a message, put a space before it.")
         repl.transcript.typed(f"/{line}")
         try:
@@ -133,6 +134,7 @@ async def _help(repl: Repl, rest: str) -> None:
     keys += [
         ["tab", "Complete; on an empty line, choose one of the latest actions"],
         ["up", "Earlier messages; first, one that still waits"],
+        ["esc esc", "Between tasks: go back to an earlier message"],
         ["ctrl+c", "Clear the line; else stop; else, twice, leave"],
         ["@file", "Attach a file, a folder or an image"],
         ["!command", "Run a command, and share its output with Dus"],
@@ -159,7 +161,7 @@ async def _resume(repl: Repl, rest: str) -> None:
     _only_between_tasks(repl)
     if not rest:
         await repl.conversation.list_commands()
-        if not (output := await repl.conversation.quietly("sessions")):
+        if not (output := await repl.conversation.quietly("sessions", "--here")):
             raise UsageError("Listing sessions takes the history plugin. Name one instead: /resume ID.")
         options = [_session_option(session) for session in output["data"] if session["id"] != repl.conversation.id]
         if not options:
@@ -169,7 +171,8 @@ async def _resume(repl: Repl, rest: str) -> None:
 
 
 def _session_option(session: Json) -> Option:
-    return Option(id=session["id"], label=session.get("title") or "Untitled", detail=session["id"])
+    when = time.strftime("%d %b %H:%M", time.localtime(session["updated"]))
+    return Option(id=session["id"], label=session["title"][:60] or "Untitled", detail=f"{when} · {session['id']}")
 
 
 async def _copy(repl: Repl, rest: str) -> None:
