@@ -1,0 +1,141 @@
+"""The repository index: a ranked map for each task, and look-ups by name."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import Field
+
+from duscode.api import (
+    Call,
+    Command,
+    Convenience,
+    Group,
+    Health,
+    Note,
+    Service,
+    Session,
+    Settings,
+    Task,
+    Text,
+    Tool,
+    Write,
+    hook,
+)
+from duscode.contracts import Index, Language
+from duscode.effects import only_reads
+
+if TYPE_CHECKING:
+    from duscode_index.keeper import Keeper
+
+
+class IndexOptions(Group):
+    map: bool = Field(True, description="Whether each task starts with a map")
+    map_tokens: int = Field(2000, ge=100, description="The most that the map may take; small models get less")
+    wait: float = Field(1.5, ge=0, description="Seconds that a task waits for an index that is missing or behind")
+
+
+class IndexSettings(Settings):
+    repo_index: Annotated[bool | IndexOptions, Convenience] = Field(True, description="The repository index")
+
+
+def _enabled(session: Session) -> bool:
+    # Without the key nothing needs validating, which saves building the models at every start.
+    return "repoIndex" not in session.settings.values or session.settings(IndexSettings).repo_index is not False
+
+
+def options(session: Session) -> IndexOptions:
+    chosen = "repoIndex" in session.settings.values and session.settings(IndexSettings).repo_index
+    return chosen if isinstance(chosen, IndexOptions) else IndexOptions.model_construct()
+
+
+def _keeper(session: Session) -> "Keeper":
+    from duscode_index.keeper import Keeper
+
+    return Keeper.of(session)
+
+
+@hook
+def settings_models() -> type[Settings]:
+    return IndexSettings
+
+
+@hook(trylast=True)
+def languages() -> list[Language]:
+    from duscode_index.standard import standard
+
+    return standard()
+
+
+@hook
+def services() -> Service:
+    def make(session: Session) -> Index | None:
+        from duscode_index.service import RepositoryIndex
+
+        return RepositoryIndex(session) if _enabled(session) else None
+
+    return Service(Index, make)
+
+
+@hook
+def tools(session: Session) -> list[Tool[Any]]:
+    from duscode_index.lookup_tools import FindSymbol, FindUses, Impact, RelatedFiles
+
+    return [FindSymbol(), FindUses(), RelatedFiles(), Impact()] if _enabled(session) else []
+
+
+@hook
+def commands(session: Session) -> list[Command]:
+    from duscode_index.showing import all_commands
+
+    return all_commands(_enabled(session))
+
+
+@hook
+async def health(session: Session) -> Health:
+    from duscode_index.showing import check
+
+    return await check(session, _enabled(session))
+
+
+@hook
+def open_session(session: Session) -> None:
+    """Somebody is about to type a request, which gives the index a head start."""
+
+    async def start() -> None:
+        import anyio
+
+        await anyio.sleep(0.5)  # a single command is over by then
+        _keeper(session).request(scan=True)
+        _keeper(session).watch_soon()
+
+    if session.attended and _enabled(session):
+        session.spawn(start)
+
+
+@hook
+async def before_task(task: Task) -> Note | None:
+    if not _enabled(task.session):
+        return None
+    from duscode_index.briefing import brief
+
+    return await brief(task, options(task.session))
+
+
+@hook
+async def before_approval(call: Call) -> list[Text]:
+    paths = [effect.path for effect in call.effects if isinstance(effect, Write)]
+    if not paths or not _enabled(call.session):
+        return []
+    from duscode_index.lookups import impact_lines
+
+    return [Text(text=line) for line in await impact_lines(call.session, paths)]
+
+
+@hook
+def after_call(call: Call) -> None:
+    if only_reads(call.effects) or not _enabled(call.session):
+        return
+    keeper = _keeper(call.session)
+    if call.changed:
+        keeper.edited(map(call.session.checkout.relative, call.changed))
+    else:
+        keeper.doubted = True  # a command may have changed anything

@@ -1,0 +1,33 @@
+"""Runs a function over many items on all cores, in order."""
+
+import multiprocessing
+import os
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ProcessPoolExecutor
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def in_parallel(function: Callable[[T], R], items: list[T], batch: int) -> Iterator[R]:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    count = min(cores, len(items) // batch)
+    running: deque[Future[list[R]]] = deque()
+    with ProcessPoolExecutor(count, multiprocessing.get_context("fork"), _adopt, (function,)) as pool:
+        for start in range(0, len(items), batch):
+            running.append(pool.submit(_apply, items[start : start + batch]))
+            if len(running) > 16 * count:  # results must not pile up ahead of the writer
+                yield from running.popleft().result()
+        while running:
+            yield from running.popleft().result()
+
+
+def _adopt(function: Callable[[Any], Any]) -> None:
+    """The function comes by fork, so it need not be pickled and keeps what it has cached."""
+    vars(multiprocessing.current_process())["function"] = function
+
+
+def _apply(items: list[Any]) -> list[Any]:
+    return list(map(vars(multiprocessing.current_process())["function"], items))

@@ -1,0 +1,104 @@
+"""Writes records into the database, keeping its inverted index in step."""
+
+import json
+import os
+import sqlite3
+from array import array
+from collections import defaultdict
+from contextlib import closing, suppress
+from posixpath import basename
+
+from duscode_index.indexer.reading import Record
+from duscode_index.store import SCHEMA, SHAPE, Store, connect, identity
+
+
+def create(path: str, donor: str | None) -> Store:
+    """A new index in place of whatever is at `path`. It starts as a copy of `donor`, if that is sound."""
+    draft = f"{path}.new"
+    for name in (path, f"{path}-wal", f"{path}-shm", draft):
+        with suppress(FileNotFoundError):
+            os.unlink(name)
+    with closing(sqlite3.connect(draft, factory=Store)) as store:
+        store.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;")
+        with suppress(sqlite3.DatabaseError), closing(connect(donor or draft)) as source:
+            source.backup(store)
+        if not store.one("SELECT count(*) FROM sqlite_master"):
+            store.executescript(SCHEMA)
+        store.execute("DELETE FROM facts WHERE name IN ('complete', 'probes')")
+        store.set_fact("identity", identity(draft))
+        store.commit()
+        store.execute("PRAGMA journal_mode = WAL")
+    os.replace(draft, path)
+    return connect(path, writable=True)
+
+
+class Writer:
+    """One transaction after another. Each leaves a sound index, so a process that is ended keeps its work."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._shapes = array("I", store.fact("shapes", b""))
+        self._added: defaultdict[int, list[int]] = defaultdict(list)
+        self._removed: defaultdict[int, set[int]] = defaultdict(set)
+
+    def put(self, record: Record) -> None:
+        store = self._store
+        if record.kind is None:
+            store.execute("UPDATE files SET stamp = ? WHERE path = ?", (record.stamp, record.path))
+            return
+        imports = json.dumps(record.imports)
+        known = store.execute("SELECT id, linked AND imports = ? FROM files WHERE path = ?", (imports, record.path))
+        id, linked = known.fetchone() or (None, not record.imports)
+        if id and not linked:  # its importers may take names through it
+            query = "UPDATE files SET linked = 0 WHERE id IN (SELECT source FROM edges WHERE target = ?)"
+            store.execute(query, (record.path,))
+        old = self._clear(id) if id else set()
+        named = (id, record.path, basename(record.path), int(record.kind), record.language, record.package)
+        row = (*named, record.stamp, record.digest, imports, linked)
+        id = store.execute("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row).lastrowid or 0
+        store.execute("INSERT INTO contents VALUES (?, ?, ?, ?)", (id, record.chunks, record.chunk_terms, record.terms))
+        store.executemany(f"INSERT OR IGNORE INTO definitions VALUES ({id}, ?, ?, ?, ?, ?, ?)", record.definitions)
+        store.executemany(f"INSERT INTO entries VALUES ({id}, ?, ?, ?)", record.entries)
+        self._shape(id, record.kind, *record.lengths)
+        new = array("Q", record.terms)
+        added, file = self._added, id << 8
+        for entry in set(new) - old if old else new:
+            added[entry >> 8].append(file | entry & 255)
+        if old:
+            self._forget(id, old.difference(new))
+
+    def remove(self, path: str) -> None:
+        """Edges to it stay, since its importers are what its removal breaks."""
+        if id := self._store.one("SELECT id FROM files WHERE path = ?", path):
+            self._forget(id, self._clear(id))
+            self._store.execute("DELETE FROM files WHERE id = ?", (id,))
+            self._store.execute("DELETE FROM edges WHERE source = ?", (id,))
+            self._shape(id, 0, 0, 0, 0)
+
+    def _clear(self, id: int) -> set[int]:
+        terms = set(array("Q", self._store.one("SELECT terms FROM contents WHERE file = ?", id)))
+        for table in ("contents", "definitions", "entries"):
+            self._store.execute(f"DELETE FROM {table} WHERE file = ?", (id,))
+        return terms
+
+    def _forget(self, id: int, terms: set[int]) -> None:
+        for entry in terms:
+            self._removed[entry >> 8].add(id << 8 | entry & 255)
+
+    def _shape(self, id: int, *values: int) -> None:
+        self._shapes.extend([0] * (SHAPE * (id + 1) - len(self._shapes)))
+        self._shapes[SHAPE * id : SHAPE * (id + 1)] = array("I", values)
+
+    def commit(self) -> None:
+        store = self._store
+        for term, gone in self._removed.items():
+            if kept := array("I", [entry for entry in store.postings(term) if entry not in gone]):
+                store.execute("UPDATE postings SET files = ? WHERE term = ?", (kept.tobytes(), term))
+            else:
+                store.execute("DELETE FROM postings WHERE term = ?", (term,))
+        append = "INSERT INTO postings VALUES (?, ?) ON CONFLICT DO UPDATE SET files = CAST(files || ?2 AS BLOB)"
+        store.executemany(append, ((term, array("I", self._added[term]).tobytes()) for term in sorted(self._added)))
+        store.set_fact("shapes", self._shapes.tobytes())
+        store.commit()
+        self._added.clear()
+        self._removed.clear()

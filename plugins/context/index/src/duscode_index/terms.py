@@ -1,0 +1,53 @@
+"""Words as search terms. A term is the checksum of a stem, so the index holds no text of a file's body."""
+
+import re
+from collections.abc import Iterable
+from itertools import chain
+from zlib import crc32
+
+from Stemmer import Stemmer  # type: ignore[import-not-found]
+
+#: Added to a term, to say where in a file it stands. Terms of the body have no mark.
+IN_PATH, IN_NAME, IN_MESSAGE = 1 << 32, 2 << 32, 3 << 32
+RUN = 4  # words in a row that identify a message
+_LONGEST_WORD = 60  # longer ones are checksums and encoded data
+_SPACES = bytes(byte if chr(byte).isalnum() or byte == ord("_") or byte > 127 else 32 for byte in range(256))
+_LETTERS = bytes(byte | 32 if chr(byte).isalpha() and byte < 128 else 32 for byte in range(256))
+_PARTS = re.compile(rb"[A-Z]{2,}s?(?![a-z])|[A-Z]?[a-z\x80-\xff]+|[A-Z]")
+
+
+def words(text: bytes) -> list[bytes]:
+    return text.translate(_SPACES).split()
+
+
+def runs(text: bytes) -> Iterable[int]:
+    """The terms by which a quoted message is recognised."""
+    plain = text.translate(_LETTERS).split()
+    return (IN_MESSAGE | crc32(b" ".join(plain[at : at + RUN])) for at in range(len(plain) - RUN + 1))
+
+
+class Vocabulary(dict[bytes, tuple[int, ...]]):
+    """Gives a word's terms: one for each of its parts, and last, one for the whole of a compound."""
+
+    def __init__(self) -> None:
+        self._stem = Stemmer("english", 0).stemWord
+        self._plain: dict[bytes, int] = {}
+
+    def __missing__(self, word: bytes) -> tuple[int, ...]:
+        self[word] = found = tuple(map(self.term, self.parts(word)))
+        return found
+
+    def parts(self, word: bytes) -> list[bytes]:
+        if len(word) > _LONGEST_WORD or word[:1].isdigit():
+            return []
+        parts = [part.lower() for part in _PARTS.findall(word) if len(part) > 1]
+        whole = word.replace(b"_", b"").lower()
+        return parts if parts == [whole] or len(whole) < 2 else [*parts, whole]
+
+    def term(self, part: bytes) -> int:
+        if part not in self._plain:
+            self._plain[part] = crc32(self._stem(part) if part.isascii() else part)
+        return self._plain[part]
+
+    def of(self, text: bytes) -> Iterable[int]:
+        return chain.from_iterable(map(self.__getitem__, words(text)))
