@@ -179,10 +179,12 @@ async def _bounded(response: httpx.Response) -> AsyncIterator[bytes]:
 
 async def server_events(response: httpx.Response) -> AsyncIterator[ServerEvent]:
     """More forgiving than the standard, as real servers need: `error:` is an event, and so is an unclosed last one."""
-    name, data = "", []
+    name, data = "", list[str]()
     async for line in _lines(response):
         field, _, value = line.partition(":")
-        if field == "data":
+        if line == "{" or (data and data[0] == "{" and line and field != "data"):  # a JSON body laid out on lines
+            data.append(line)
+        elif field == "data":
             data.append(value.removeprefix(" "))
         elif field == "event":
             name = value.strip()

@@ -362,7 +362,9 @@ class Wire:
         url, headers = self.url(post.path), await self.headers()
         async with open_response(self.session, url, headers, post.body, link=self._link) as response:
             if response.headers.get("content-type", "").startswith("text/html"):
-                raise ProviderError(f"{self.endpoint.name} answered with a web page. Check its base URL.", http_status=404)
+                raise ProviderError(
+                    f"{self.endpoint.name} answered with a web page. Check its base URL.", http_status=404
+                )
             events = server_events(response)
             async for event in events:
                 if assembler.add(event):

@@ -4,6 +4,7 @@ import pytest
 
 from duscode.testing import Raw
 from tests.support import shared
+from tests.wires import check_recording, in_pieces, named, point
 
 CASES = [json.loads(line) for line in shared("cases/streams.jsonl").read_bytes().splitlines()]
 RECORDINGS = sorted(shared("recorded/chat").glob("*.sse"))
@@ -11,16 +12,9 @@ RECORDINGS = sorted(shared("recorded/chat").glob("*.sse"))
 
 def first_step(dus, chunks):
     dus.use("chat")
+    dus.configure(providers={"custom": {"local": False}})
     dus.server.script(Raw(chunks))
     return dus.run("Go", model="custom/m", retries=0).of("step.ended")[0]
-
-
-def named(calls):
-    return [{"name": call["name"], "args": call["args"]} for call in calls]
-
-
-def in_pieces(body, size):
-    return [body[at : at + size] for at in range(0, len(body), size)]
 
 
 @pytest.mark.parametrize("bytewise", [False, True])
@@ -36,18 +30,11 @@ def test_stream(dus, case, bytewise):
         assert {"text": step["text"], "tool_calls": named(step["calls"])} == case["expect"]
 
 
-@pytest.mark.parametrize("size", [7, 100_000])
+@pytest.mark.parametrize("size", [1, 100_000])
 @pytest.mark.parametrize("recording", RECORDINGS, ids=lambda path: path.stem)
 def test_recording(dus, recording, size):
-    expected = json.loads(recording.with_suffix(".json").read_text())
-    step = first_step(dus, in_pieces(recording.read_bytes(), size))
-    if expected["error"]:
-        assert expected["error"]["message"] in step["error"]
-        return
-    assert step["usage"] == expected["usage"]
-    if any(call["args"] is None for call in expected["tool_calls"]):
-        assert step["error"]
-        assert step["calls"] == []
-    else:
-        assert (step["text"], named(step["calls"])) == (expected["text"], expected["tool_calls"])
-        assert step["thinking"].split() == expected["thinking"].split()
+    vendor = recording.stem.partition("_")[0]
+    provider = vendor if vendor in ("deepseek", "openrouter") else "custom"
+    dus.use("chat")
+    point(dus, provider)
+    check_recording(dus, recording, size, f"{provider}/m")

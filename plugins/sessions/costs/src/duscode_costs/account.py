@@ -1,0 +1,144 @@
+"""A session's charges: each goes to the ledger, to its task and to the tasks that this one works for."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from duscode.api import Event, Reply, Session, Task, Usage
+from duscode.events import RequestEnded, StepEnded
+from duscode_costs.ledger import Ledger
+from duscode_costs.prices import NANO, PriceList, dollars
+
+
+@dataclass
+class Charge:
+    model: str
+    purpose: str
+    usage: Usage
+    searches: int = 0
+    nano: int | None = None  # None while the price is unknown
+    saved: int = 0
+    assumed: int = 0  # what budgets count for a request whose server reported no usage
+    step: StepEnded | None = None  # of a step's request that gave a usable reply
+
+
+@dataclass
+class Meter:
+    """One task's charges."""
+
+    own: list[Charge] = field(default_factory=list)
+    helpers: list[Charge] = field(default_factory=list)  # of its workers
+    spent: int = 0
+    assumed: int = 0
+    unpriced: set[str] = field(default_factory=set)
+    raised: int = 0  # the budget, where the user raised it for this task
+    context: int = 0  # tokens at its start
+    estimate: tuple[int, int] | None = None
+
+
+class Account:
+    def __init__(self, session: Session) -> None:
+        self.session, self.prices = session, PriceList(session)
+        self.chain: list[Session] = [session, *(Account.of(session.owner).chain if session.owner else ())]
+        self.last: Charge | None = None  # of a step
+        self.expected = 0  # what the request under way should cost, when a budget is watching
+        self.capped = False  # its output was limited to what the budget leaves
+        self._searches = 0
+        self._waiting: list[tuple[Charge, list[Task]]] = []  # for their price
+        earlier = session.log.facts("receipt")
+        self._spent: int = sum(receipt["nano"] for receipt in earlier)
+        self._unpriced = any(receipt["unpriced"] for receipt in earlier)
+        session.on_close(self.settle)
+
+    @classmethod
+    def of(cls, session: Session) -> "Account":
+        return session.state(cls, lambda: cls(session))
+
+    @property
+    def tasks(self) -> list[Task]:
+        """Those that pay for what this session does now."""
+        return [session.task for session in self.chain if session.task]
+
+    def begin(self, task: Task) -> None:
+        task.state(Meter).context = self.session.log.context.tokens
+        if self.prices.loaded(task.model.id):
+            self._quote(task)
+        else:  # the first request does not wait for the price list
+            self.session.spawn(self._quote_later, task)
+
+    async def _quote_later(self, task: Task) -> None:
+        await self.prices.load(task.model.id)
+        if self.session.task is task:
+            self._quote(task)
+
+    def _quote(self, task: Task) -> None:
+        if not self.session.owner and (rates := self.prices.rates(task.model.id, task.state(Meter).context)):
+            from duscode_costs.estimate import quote
+
+            quote(task, rates)
+
+    def observe(self, event: Event) -> None:
+        if isinstance(event, RequestEnded):
+            charge = Charge(event.model, event.purpose, event.usage, self._searches)
+            charge.assumed = 0 if event.usage.input or event.usage.output else self.expected
+            self._searches = self.expected = 0
+            self.last = charge if event.purpose == "step" else self.last
+            for task in (tasks := self.tasks):
+                meter = task.state(Meter)
+                (meter.own if task.session is self.session else meter.helpers).append(charge)
+            if self.prices.loaded(charge.model):
+                self._book(charge, tasks)
+            else:
+                self._waiting.append((charge, tasks))
+                self.session.spawn(self.settle)
+        elif isinstance(event, StepEnded):
+            self.expected = 0
+            if self.last and not self.last.step and event.usage == self.last.usage and not event.error:
+                self.last.step = event
+        else:
+            self._searches += getattr(event, "searches", 0)
+
+    async def settle(self) -> None:
+        """Books what waited for its price."""
+        while self._waiting:
+            await self.prices.load(self._waiting[0][0].model)
+            while self._waiting and self.prices.loaded(self._waiting[0][0].model):
+                self._book(*self._waiting.pop(0))
+
+    def _book(self, charge: Charge, tasks: list[Task]) -> None:
+        usage = charge.usage
+        rates = self.prices.rates(charge.model, usage.input)
+        if rates and (usage.input or usage.output or not any(rates)):
+            charge.nano, charge.saved = rates.cost(usage, charge.searches), rates.saving(usage)
+        for task in tasks:
+            meter = task.state(Meter)
+            meter.spent, meter.assumed = meter.spent + (charge.nano or 0), meter.assumed + charge.assumed
+            meter.unpriced.update([charge.model] * (charge.nano is None))
+            task.cost_usd = None if meter.unpriced else meter.spent / NANO
+        for session in self.chain:
+            Account.of(session)._show_total(charge)
+        payer = self.chain[-1]
+        row: dict[str, Any] = {"project": self.session.redactor(str(payer.project.root)), "session": payer.id}
+        row |= {"model": charge.model, "purpose": charge.purpose, **vars(usage), "nano": charge.nano}
+        Ledger.of(payer).add(row | {"saved": charge.saved} | ({"assumed": charge.assumed} if charge.assumed else {}))
+
+    def _show_total(self, charge: Charge) -> None:
+        self._spent += charge.nano or 0
+        self._unpriced |= charge.nano is None
+        known = dollars(self._spent, 2 if self._spent >= NANO else 4)
+        self.session.set_status(
+            "cost", known if not self._unpriced else f"{known} + unknown" if self._spent else "cost unknown"
+        )
+
+    def cut_by_budget(self) -> bool:
+        last = self.session.log.context.messages[-1:]
+        return self.capped and bool(last) and isinstance(last[0], Reply) and last[0].cut
+
+    async def end(self, task: Task) -> None:
+        self.expected = 0
+        for session in list(self.session.engine.sessions.values()):
+            if session is self.session or (session.owner and self.session in Account.of(session).chain):
+                await Account.of(session).settle()
+        if (meter := task.state(Meter)).own or meter.helpers:
+            from duscode_costs.receipt import close
+
+            close(task, meter)

@@ -1,0 +1,72 @@
+"""Every charge, as JSON Lines in one file a day, shared by all of the user's sessions and processes."""
+
+import json
+import os
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from duscode.api import DusError, Session
+
+VERSION = 1
+Row = dict[str, Any]
+
+
+def append(path: Path, row: Row) -> None:
+    """One write, so that processes cannot mix their lines. The break comes first, to end a line that was torn."""
+    line = b"\n" + json.dumps({"version": VERSION, **row}, separators=(",", ":")).encode()
+    flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT
+    try:
+        try:
+            descriptor = os.open(path, flags, 0o600)
+        except FileNotFoundError:
+            path.parent.mkdir(0o700, parents=True, exist_ok=True)
+            descriptor = os.open(path, flags, 0o600)
+        try:
+            os.write(descriptor, line)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        raise DusError(f"Cannot write to {path}: {error.strerror}.") from error
+
+
+def rows(content: bytes) -> Iterator[Row]:
+    """A line that cannot be read costs only itself."""
+    for line in content.split(b"\n"):
+        with suppress(ValueError):
+            if isinstance(row := json.loads(line), dict) and row.get("version") == VERSION:
+                yield row
+
+
+class Ledger:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._day, self._read = "", 0
+        self._spent = self._limit = 0
+
+    @classmethod
+    def of(cls, session: Session) -> "Ledger":
+        return session.engine.state(cls, lambda: cls(session.engine.places.data / "costs"))
+
+    def add(self, row: Row) -> None:
+        append(self.folder / f"{time.strftime('%Y-%m-%d')}.jsonl", {"time": int(time.time()), **row})
+
+    def today(self) -> tuple[int, int]:
+        """What was spent, and what the user raised the day's budget to. Reads only the lines that are new."""
+        if (day := time.strftime("%Y-%m-%d")) != self._day:
+            self._day, self._read, self._spent, self._limit = day, 0, 0, 0
+        with suppress(FileNotFoundError), open(self.folder / f"{day}.jsonl", "rb") as file:
+            file.seek(self._read)
+            content = file.read()
+            self._read += len(content)
+            for row in rows(content):
+                self._spent += row.get("nano") or row.get("assumed") or 0
+                self._limit = max(self._limit, row.get("raised", 0))
+        return self._spent, self._limit
+
+    def since(self, first_day: str) -> Iterator[tuple[str, Row]]:
+        for path in sorted(self.folder.glob("????-??-??.jsonl")):
+            if path.stem >= first_day:
+                yield from ((path.stem, row) for row in rows(path.read_bytes()) if "model" in row)
