@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import anyio
 
-from duscode.api import Call, Result, Session, ToolError, suggest
+from duscode.api import Call, Result, ToolError, suggest
 from duscode.storage import write_atomically
 
 T = TypeVar("T")
@@ -20,13 +20,17 @@ _INLINE_BYTES = 256 * 1024  # below this, the work is quicker than the hop to a 
 class Seen:
     """The digest of each file as the model last read or wrote it. Results carry it, so it survives a restart."""
 
-    def __init__(self, session: Session) -> None:
-        results = (entry for entry in session.log.branch() if isinstance(entry, Result))
-        self.digests: dict[str, str] = {p: d for result in results for p, d in result.data.get("seen", {}).items()}
+    def __init__(self) -> None:
+        self.digests: dict[str, str] = {}
+        self._context: object = None
 
     @classmethod
     def of(cls, call: Call) -> "Seen":
-        return call.session.state(cls, lambda: cls(call.session))
+        seen, log = call.session.state(cls), call.session.log
+        if seen._context is not log.context:  # the first use, or a rewind since
+            found = (entry.data.get("seen", {}) for entry in log.branch() if isinstance(entry, Result))
+            seen.digests, seen._context = {path: digest for one in found for path, digest in one.items()}, log.context
+        return seen
 
     def record(self, path: Path, content: bytes) -> dict[str, str]:
         self.digests[str(path)] = digest = blob_id(content)
