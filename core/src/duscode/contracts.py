@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 if TYPE_CHECKING:
     from duscode._kernel.task import Task
+    from duscode.effects import Effect
     from duscode.events import Finding
     from duscode.messages import Usage
     from duscode.views import Card
@@ -17,6 +18,15 @@ if TYPE_CHECKING:
 class Modes(Protocol):
     @property
     def current(self) -> Literal["plan", "ask", "workspace", "auto"]: ...
+
+    @property
+    def folders(self) -> Sequence[Path]:
+        """The folders that the user added to the checkout with `--add-dir`."""
+
+
+class Commands(Protocol):
+    def effects(self, command: str, folder: Path) -> list[Effect]:
+        """The effects of each part of a shell command, for a tool that runs one."""
 
 
 class Guards(Protocol):

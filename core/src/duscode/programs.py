@@ -46,6 +46,7 @@ class Deed(StrEnum):
     PAY = "make or change a payment"
     REVEAL = "read or change stored credentials"
     RIGHTS = "change Duscode's own rights or settings, or start another task"
+    GRAVE_SCRIPT = "run a script that does something grave"
     RUN_FETCHED = "run code that it has just downloaded"
 
     SUPERUSER = "run as the superuser"

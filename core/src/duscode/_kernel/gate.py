@@ -84,14 +84,14 @@ def _spoken(effect: Effect, call: Call) -> str:
             return f"cannot be understood: {why}"
 
 
-async def admit(call: Call, tool: Tool[Any] | None = None, args: BaseModel | None = None) -> Result | None:
+async def admit(call: Call, tool: Tool[Any], args: BaseModel) -> Result | None:
     """Judges, and asks if need be. None when the call may run; otherwise the result that it gets instead."""
     decision = call.decision = await decide(call)
     if decision.verdict == "allow":
         return None
     if decision.verdict == "deny":
         return Result(status="denied", text=f"Denied: {decision.reason}. Do not try another way to do the same.")
-    preview = await tool.preview(args, call) if tool else None
+    preview = await tool.preview(args, call)
     extras = await call.session.hooks.gather("before_approval", call=call)
     offers = {f"offer-{n}": extra for n, extra in enumerate(e for e in extras if isinstance(e, Offer))}
     answer = await call.session.ask(

@@ -36,7 +36,7 @@ class Launch:
     #: `by_mode` is for commands and checks; `none` for our own fixed commands, such as git plumbing.
     sandbox: Literal["by_mode", "wanted", "required", "none"] = "by_mode"
     network: bool = True  # False asks a sandbox for none at all
-    mounts: Sequence[tuple[Path, Path]] = ()  # shows each first path at the second; needs a sandbox
+    mounts: Sequence[tuple[Path, Path]] = ()  # shows each first path at the second; emptied by who does it
     confined: bool = False  # set by the plugin that confines it
     pass_fds: Sequence[int] = ()
     prepare: "Callable[[Session, Launch], Awaitable[None]] | None" = None  # runs first, and may change it

@@ -1,40 +1,40 @@
-"""The permission modes."""
+"""The four permission modes, and the user's rules."""
 
-from typing import Literal
-
-from pydantic import Field
+from typing import Any
 
 from duscode.api import (
-    Allow,
     Call,
-    Deny,
-    Effect,
+    Command,
+    Deferred,
     Flag,
+    Note,
     Offer,
-    Read,
     Rule,
     Service,
     Session,
     Settings,
-    Verdict,
+    Task,
+    Tool,
     hook,
 )
 from duscode.contracts import Modes
+from duscode.events import Event
+from duscode_modes.settings import ModeSettings, SessionModes
 
-Mode = Literal["plan", "ask", "workspace", "auto"]
+_NOTES = {
+    "plan": "Plan mode: nothing may be changed, and only commands that just read will run. Look into the task, then "
+    'call leave_plan with {"plan": "…"} to have the user approve your plan.',
+    "ask": "Ask mode: the user approves each change and command.",
+    "workspace": "Workspace mode: changes and commands inside the project run unasked. Put scratch files in $TMPDIR.",
+    "auto": "Auto mode: changes and commands run unasked, except for what is irreversible, public or secret.",
+}
 
 
-class ModeSettings(Settings):
-    mode: Mode = Field("ask", description="How much Dus may do without asking")
+class _Told:
+    """The mode that the model last heard of, and under which prompt: a summary drops the note."""
 
-
-class SessionModes:
-    def __init__(self, session: Session) -> None:
-        self._session = session
-
-    @property
-    def current(self) -> Mode:
-        return self._session.settings(ModeSettings).mode
+    mode: str | None = None
+    prompt: object = None
 
 
 @hook
@@ -43,8 +43,12 @@ def settings_models() -> type[Settings]:
 
 
 @hook
-def flags() -> Flag:
-    return Flag(("--mode",), "mode", "how much runs without asking: plan, ask, workspace or auto", "MODE")
+def flags() -> list[Flag]:
+    return [
+        Flag(("--mode",), "mode", "how much runs without asking: plan, ask, workspace or auto", "MODE"),
+        Flag(("--allow",), "allow", "allow what a rule such as 'bash(npm test)' matches", "RULE", repeats=True),
+        Flag(("--add-dir",), "addDir", "treat another folder as part of the project", "FOLDER", repeats=True),
+    ]
 
 
 @hook
@@ -53,21 +57,72 @@ def services() -> Service:
 
 
 @hook
-def permission_rules() -> Rule:
-    return _by_mode
+def tools() -> Tool[Any]:
+    def load(name: str) -> Tool[Any]:
+        from duscode_modes.planning import LeavePlan
+
+        return LeavePlan()
+
+    return Deferred("leave_plan", load)
 
 
 @hook
-def before_approval(call: Call) -> Offer:
-    return Offer("Approve, and switch to auto", "", lambda: call.session.configure(mode="auto"), "--mode auto")
+def commands() -> list[Command]:
+    from duscode_modes.commands import COMMANDS
+
+    return COMMANDS
 
 
-def _by_mode(effect: Effect, call: Call) -> Verdict | None:
-    session = call.session
-    mode = session.settings(ModeSettings).mode
-    if mode == "auto":
-        return Allow("auto mode")
-    if isinstance(effect, Read):
-        free = any(map(effect.path.is_relative_to, (session.checkout.root, session.output_folder)))
-        return Allow("reading is free") if free else None
-    return Deny("plan mode changes nothing") if mode == "plan" else None
+@hook
+def permission_rules(session: Session) -> Rule:
+    from duscode_modes.judge import Judge
+    from duscode_modes.policy import Policies
+
+    return Judge(session.state(Policies).current(session))
+
+
+@hook
+async def before_approval(call: Call) -> list[Offer]:
+    from duscode_modes.offers import offers
+
+    return await offers(call)
+
+
+@hook
+def open_session(session: Session) -> None:
+    session.set_status("mode", session.settings(ModeSettings).mode)
+
+
+@hook
+def on_event(session: Session, event: Event) -> None:
+    if event.type == "settings.changed":
+        open_session(session)
+
+
+@hook
+def before_task(task: Task) -> None:
+    """A wrong rule stops the task before it has cost anything."""
+    session, settings = task.session, task.session.settings(ModeSettings)
+    open_session(session)
+    if settings.allow or settings.add_dir or settings.permissions or SessionModes(session).file.exists():
+        from duscode_modes.policy import Policies
+
+        session.state(Policies).current(session)
+
+
+@hook
+def before_step(task: Task) -> Note | None:
+    """A note, since the fixed prompt must not change."""
+    session = task.session
+    told, mode, prompt = session.state(_Told), session.settings(ModeSettings).mode, session.log.context.prompt
+    if (told.mode, told.prompt is prompt) == (mode, True) and task.steps:
+        return None
+    before = ["", *session.log.facts("mode")][-1]  # from the log, which a rewind may have shortened
+    forgotten = told.prompt is not prompt and told.mode is not None
+    told.mode, told.prompt = mode, prompt
+    if mode != before:
+        session.remember("mode", mode)
+    needs_telling = mode in ("plan", "workspace")
+    if (mode != before and (before or needs_telling)) or (forgotten and needs_telling):
+        return Note(text=_NOTES[mode])
+    return None

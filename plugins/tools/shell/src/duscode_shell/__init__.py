@@ -1,13 +1,18 @@
-"""The bash tool, with background jobs."""
+"""The bash tool, with background jobs and the analysis of commands."""
 
 from typing import Any
 
-from duscode.api import Tool, hook
+from duscode.api import Service, Tool, hook
+from duscode.contracts import Commands
+from duscode_shell.bash import Bash, SessionCommands
+from duscode_shell.jobs import JobTool
 
 
 @hook
 def tools() -> list[Tool[Any]]:
-    from duscode_shell.bash import Bash
-    from duscode_shell.jobs import JobTool
-
     return [Bash(), JobTool()]
+
+
+@hook
+def services() -> Service:
+    return Service(Commands, SessionCommands)

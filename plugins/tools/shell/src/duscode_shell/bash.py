@@ -1,13 +1,19 @@
 """The bash tool."""
 
+import re
+from pathlib import Path
+
 import anyio
 from pydantic import Field
 
-from duscode.api import Call, Capture, ChangeArgs, Effect, Launch, Result, Run, Text, Tool
+from duscode.api import MASK, Act, Call, Capture, ChangeArgs, Effect, Launch, Result, Session, Text, Tool, ToolError
+from duscode.effects import only_reads
 from duscode.events import Streamed
+from duscode.programs import Deed
 from duscode_shell.jobs import Jobs, ending
 
 DEFAULT_SECONDS = 120
+_LEAVES_RUNNING = r"(?s)(?<![&>|])&(?=\s|$)(?!.*\b(wait|kill)\b)"  # a sandbox ends them without telling us
 _LIVE_SECONDS, _LIVE_CHARACTERS = 0.05, 4000
 
 
@@ -15,6 +21,19 @@ class BashArgs(ChangeArgs):
     command: str
     timeout: float | None = Field(None, description=f"Seconds; {DEFAULT_SECONDS} by default")
     background: bool = Field(False, description="For servers and long runs")
+    unsandboxed: bool = False
+
+
+class SessionCommands:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    def effects(self, command: str, folder: Path) -> list[Effect]:
+        from duscode_shell.analysis import Analyser
+
+        session = self._session
+        analyser = session.engine.state(Analyser, lambda: Analyser(session.hooks.collect("programs")))
+        return analyser.effects(command, folder, session.checkout.root, session.process_env)
 
 
 class Bash(Tool[BashArgs]):
@@ -22,7 +41,10 @@ class Bash(Tool[BashArgs]):
     description = "Run a command in a new shell in the working folder, with no input."
 
     def effects(self, args: BashArgs, call: Call) -> list[Effect]:
-        return [Run(("bash", "-c", args.command), call.session.folder)]
+        effects = SessionCommands(call.session).effects(args.command, call.session.folder)
+        if MASK in args.command and not only_reads(effects):
+            raise ToolError(f"{MASK} stands for a secret that you were not shown, so it cannot be written or used.")
+        return [*effects, Act(Deed.UNSANDBOXED)] if args.unsandboxed else effects
 
     async def preview(self, args: BashArgs, call: Call) -> Text:
         return Text(text=args.command, format="code", language="bash")
@@ -47,7 +69,7 @@ class Bash(Tool[BashArgs]):
             raise
         if status is None:
             remark = f"[Ended after {seconds:g} s. Give a longer timeout, or run it in the background.]"
-        elif process.left_children:
+        elif process.left_children or (process.launch.confined and re.search(_LEAVES_RUNNING, args.command)):
             remark = f"[{ending(status)} What it left running was ended; use `background` for that.]"
         else:
             remark = f"[{ending(status)}]" if status else ""

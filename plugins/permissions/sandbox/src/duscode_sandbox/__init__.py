@@ -1,0 +1,115 @@
+"""Confines commands with bubblewrap."""
+
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import Field
+
+from duscode.api import (
+    Act,
+    Call,
+    Confirm,
+    Deny,
+    Effect,
+    Health,
+    Launch,
+    Note,
+    Reach,
+    Rule,
+    Service,
+    Session,
+    Settings,
+    Tool,
+    Verdict,
+    hook,
+)
+from duscode.contracts import Modes, Sandbox
+from duscode_sandbox.connect import Connect
+
+if TYPE_CHECKING:
+    from duscode_sandbox.box import Box
+
+
+class SandboxSettings(Settings):
+    sandbox: Literal["byMode", "always", "off"] | bool = Field(
+        "byMode", description="When commands are confined: byMode, always (in auto too) or off"
+    )
+    sandbox_writable: list[str] = Field([], description="Further folders, such as caches, that commands may write to")
+
+
+def _box(session: Session) -> "Box":
+    from duscode_sandbox.box import Box
+
+    return session.state(Box, lambda: Box(session))
+
+
+@hook
+def settings_models() -> type[Settings]:
+    return SandboxSettings
+
+
+@hook
+def services() -> Service:
+    return Service(Sandbox, _box)
+
+
+@hook
+def tools() -> Tool[Any]:
+    return Connect()
+
+
+@hook
+def permission_rules() -> Rule:
+    return _guard
+
+
+def _guard(effect: Effect, call: Call) -> Verdict | None:
+    if isinstance(effect, Reach) and effect.local and effect.port:
+        from duscode_sandbox.ports import is_ours
+
+        return Deny("Duscode's own server is never reachable") if is_ours(effect.port) else None
+    if isinstance(effect, Act) and call.session.settings(SandboxSettings).sandbox == "always":
+        from duscode.programs import Deed
+
+        return Confirm(f"it would {effect.name}") if effect.name == Deed.UNSANDBOXED else None
+    return None
+
+
+@hook(trylast=True)
+async def confine(session: Session, launch: Launch) -> None:
+    if launch.sandbox == "none":
+        return
+    if _is_due(session, launch):
+        await _box(session).confine(launch)
+    elif launch.mounts:
+        await _box(session).only_mount(launch)
+
+
+def _is_due(session: Session, launch: Launch) -> bool:
+    if launch.sandbox != "by_mode":
+        return True
+    always, call = session.settings(SandboxSettings).sandbox == "always", launch.call
+    if call and call.decision:
+        return not call.approved and call.origin != "user" and (always or call.decision.contained)
+    modes = session.service(Modes)
+    return always or bool(modes and modes.current == "workspace")
+
+
+@hook
+def after_call(call: Call) -> Note | None:
+    if call.origin != "model" or not call.result or call.name not in ("bash", "job"):
+        return None
+    box = call.session.state(Used).box
+    return box.explain(call) if box else None
+
+
+class Used:
+    """Set once something was confined, so that other sessions pay nothing."""
+
+    box: "Box | None" = None
+
+
+@hook
+async def health(session: Session) -> Health:
+    if problem := await _box(session).problem(quietly=True):
+        return Health("Sandbox", None if "switched off" in problem else False, problem)
+    return Health("Sandbox", True, "bubblewrap confines commands")

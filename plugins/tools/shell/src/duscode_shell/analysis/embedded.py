@@ -1,0 +1,106 @@
+"""The small languages inside commands: SQL, sed, awk, one-line programs, task names and addresses."""
+
+import re
+from collections.abc import Iterator
+
+from duscode.programs import Deed
+
+_SQL_NOISE = re.compile(r"'(?:[^']|'')*'|--[^\n]*|/\*(?!!).*?\*/", re.DOTALL)
+_DESTROYS = re.compile(
+    r"\b(drop\s+\w|truncate\s+[\w\"`]|delete\s+(\w+\s+)?from\b|alter\s+\w|update\s+\S+(\s+\w+){0,2}\s+set\b"
+    r"|replace\s+into\b|revoke\s|flush(all|db)\b|detach\s+delete\b)|^\s*(del|unlink)\s|^\s*\.restore\b"
+    r"|\.(drop\w*|delete(many|one)|remove|updatemany)\s*\(",
+    re.IGNORECASE | re.MULTILINE,
+)
+_INCLUDES = re.compile(r"^\s*(\.read|\\ir?|source|\\\.)\s", re.IGNORECASE | re.MULTILINE)
+_SED_ADDRESS = r"(?:\d+(?:~\d+)?|\$|/(?:\\.|[^/\\])*/[IM]*|[+~]\d+)"
+_SED_COMMAND = re.compile(
+    rf"[\s;]*(?:{_SED_ADDRESS}(?:\s*,\s*{_SED_ADDRESS})?)?[\s!]*"
+    r"(?:[sy](.)(?:\\.|(?!\1)[^\\])*\1(?:\\.|(?!\1)[^\\])*\1[gpiImM\d]*|[{}pPdDnNgGhHxz=F]|[lqQ]\s*\d*"
+    r"|[aic#][^\n]*(?:(?<=\\)\n[^\n]*)*|[:btT][^;\n]*|(?=[rRwW])|\Z)(?:([rRwW])\s*([^\n]+))?",
+    re.DOTALL,
+)
+_STRING = r"""(?:"((?:\\.|[^"\\\n])*)"|'((?:\\.|[^'\\\n])*)')"""
+_STARTS = re.compile(
+    r"\b(?:system|popen|Popen|run|call|check_call|check_output|getoutput|exec|execSync|spawn|spawnSync|shell_exec)"
+    rf"\s*\(?\s*((?:[\[\s,]*f?{_STRING})+)"
+)
+_OPENS = re.compile(
+    r"\b(open|Path|rmtree|remove|unlink|rm_rf|(?:read|write|append)File(?:Sync)?|rm(?:dir)?Sync|read|expanduser)"
+    rf"\s*\(\s*(?:os\.path\.expanduser\()?{_STRING}(\)?\s*,\s*(?:mode=)?[\"'][wax]|\)\.(?:write|unlink))?"
+)
+_URL = re.compile(r"([a-z][a-z\d+.-]*)://(?:[^/@\s]*@)?(\[[^\]]*\]|[^/:?#\s]*)(?::(\d{1,5}))?(\S*)", re.IGNORECASE)
+_DATABASES = ("postgres", "mysql", "mariadb", "mongodb", "redis", "mssql", "sqlserver", "oracle", "clickhouse", "jdbc")
+_PRODUCTION = re.compile(r"(?<![a-z])(prod|production|prd|live)(db)?(?![a-z])", re.IGNORECASE)
+_TASKS = {"deploy": Deed.DEPLOY, "publish": Deed.PUBLISH, "release": Deed.PUBLISH, "migrate": Deed.MIGRATE}
+_DATA_TASKS = frozenset(("push", "reset", "drop", "rollback", "wipe", "up", "down", "run", "load", "setup", "purge"))
+_QUIET_TASKS = frozenset((
+    "test", "tests", "spec", "lint", "check", "build", "status", "dry", "generate", "gen", "create", "make", "new",
+    "list", "notes", "validate", "plan", "diff", "help", "show",
+))  # fmt: skip
+
+
+def sql_deed(sql: str) -> Deed | None:
+    bare = _SQL_NOISE.sub("''", sql)
+    return Deed.DESTROY_DATA if _DESTROYS.search(bare) else Deed.UNSEEN_SQL if _INCLUDES.search(bare) else None
+
+
+def sed_files(script: str) -> list[tuple[bool, str]] | None:
+    """The files that a script names, each after whether it is written. None when it may run commands."""
+    files, done = [], 0
+    while done < len(script):
+        if not (found := _SED_COMMAND.match(script, done)) or found.end() == done:
+            return None
+        files += [(found[2] in "wW", found[3])] if found[2] else []
+        done = found.end()
+    return files
+
+
+def awk_only_prints(program: str) -> bool:
+    bare = re.sub(r'"(?:\\.|[^"\\])*"|(?<![\w)\]])(?<![\w)\]] )/(?:\\.|[^/\\\n])*/', '""', program)
+    return not re.search(r"\bsystem\b|\bgetline\b|@|(?<!\|)\|(?!\|)|\bprintf?\b[^;}\n]*>", bare)
+
+
+def commands_in(code: str) -> Iterator[str]:
+    """The commands that a short program spells out. What it computes is the sandbox's to contain."""
+    for found in _STARTS.finditer(code):
+        words = [double or single for double, single in re.findall(_STRING, found[1])]
+        yield words[0] if len(words) == 1 else " ".join("'" + word.replace("'", "") + "'" for word in words)
+
+
+def files_in(code: str) -> Iterator[tuple[str, str]]:
+    """The use and the path of each file that a short program spells out."""
+    for function, double, single, writing in _OPENS.findall(code):
+        deletes = function.startswith(("rm", "remove", "unlink"))
+        yield "delete" if deletes else "write" if writing or function[0] in "wa" else "read", double or single
+
+
+def task_deed(name: str) -> Deed | None:
+    """What a script or a target such as `db:migrate` says of itself."""
+    if not re.fullmatch(r"[\w:.-]+", name):
+        return None
+    words = re.split(r"[\W_]+", name.lower())
+    if _QUIET_TASKS.intersection(words):
+        return None
+    if {"db", "database", "migration", "migrations", "schema", "ecto"} & {*words} and _DATA_TASKS & {*words}:
+        return Deed.MIGRATE
+    return next((_TASKS[word] for word in words if word in _TASKS), None)
+
+
+def address(word: str) -> tuple[str, int | None, str] | None:
+    """The host, port and path of a URL."""
+    if "://" not in word or not (found := _URL.fullmatch(word.removeprefix("jdbc:"))) or not found[2]:
+        return None
+    port = int(found[3]) if found[3] else {"http": 80, "https": 443}.get(found[1].lower())
+    return found[2].strip("[]").lower().rstrip("."), port, found[4]
+
+
+def is_production(name: str) -> bool:
+    return bool(_PRODUCTION.search(name))
+
+
+def is_production_database(word: str) -> bool:
+    url = word.partition("=")[2] if re.match(r"[\w-]+=", word) else word
+    if not url.lower().startswith(_DATABASES) or not (found := address(url)):
+        return False
+    return is_production(found[0] + found[2]) or found[0].endswith(".rds.amazonaws.com")

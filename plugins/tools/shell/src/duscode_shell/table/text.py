@@ -1,0 +1,95 @@
+"""Programs that read, search, edit, copy and pack files."""
+
+from duscode.programs import Program as P
+
+_GREP = {
+    "pattern": "-e --regexp",
+    "patterns": "-f --file",
+    "text": "-A -B -C -m -d -D --include --exclude --exclude-dir --max-count --context --after-context "
+    "--before-context --label",
+}
+_NAMES_ONLY = "-l -L --files-with-matches --files-without-match"
+_COPY = {"target-folder": "-t --target-directory", "text": "-S --suffix"}
+
+# fmt: off
+ROWS = (
+    P("cat|tac|rev|nl|wc|comm|cmp|paste|expand|unexpand|fmt|fold|pr|column|strings|od|hexdump|cksum|sum|b2sum|md5|md5sum"
+      "|shasum|sha1sum|sha224sum|sha256sum|sha384sum|sha512sum|base32|base64|zcat|bzcat|xzcat|zstdcat|more|less|look"
+      "|nm|objdump|readelf|size|otool|tsort|join|colordiff|zipinfo|pdfinfo|identify|cloc|tokei|scc|shellcheck",
+      "reads", "read*"),
+    P("bat|batcat", "reads", "read*", {"text": "-l -r --language --line-range --style", "helper": "--pager"}),
+    P("head|tail", "reads filters", "read*", {"text": "-n -c --lines --bytes"}),
+    P("cut", "reads", "read*", {"text": "-d -f -c -b --delimiter --fields --output-delimiter"}),
+    P("sort", "reads filters", "read*",
+      {"write": "-o --output", "text": "-k -t -S -T --key --field-separator", "helper": "--compress-program"}),
+    P("shuf", "reads filters", "read*", {"write": "-o --output", "text": "-n -i"}),
+    P("uniq", "reads filters", "read write", {"text": "-f -s -w"}),
+    P("xxd", "reads", "read write", {"text": "-l -s -c -g -o -n"}),
+    P("iconv", "reads", "read*", {"write": "-o --output", "text": "-f -t"}),
+    P("diff|sdiff|diff3", "reads", "read*",
+      {"text": "-x -I -U -C -W -F --exclude --label", "write": "-o --output"}, {"tree": "-r --recursive"}),
+    P("grep|egrep|fgrep|zgrep", "reads filters", "pattern read*", _GREP,
+      {"tree": "-r -R --recursive", "names-only": _NAMES_ONLY}),
+    P("rg|ag|ack", "reads tree filters", "pattern read*",
+      {"pattern": "-e --regexp", "patterns": "-f --file", "helper": "--pre --pager --hostname-bin",
+       "text": "-A -B -C -m -g -t -T -r -j -M -E -d -G --glob --iglob --type --type-not --type-add --replace --ignore "
+               "--max-count --max-depth --context --sort --color --max-columns --ignore-dir"},
+      {"names-only": "-l --files-with-matches", "pattern names-only": "--files --type-list"}),
+    P("sed|gsed", "reads", "sed read*", {"sed": "-e --expression", "patterns": "-f --file", "text": "-l"},
+      {"in-place known": "-i? --in-place", "runs": "-f --file"}),
+    P("awk|gawk|mawk|nawk", "reads", "awk read*",
+      {"text": "-F -v --field-separator --assign -i --include", "patterns": "-f --file", "awk": "-e"},
+      {"runs": "-f --file -l --load -o -p -d", "runs in-place": "-i --include"}),
+    P("jq|gojq|jaq", "reads", "pattern read*",
+      {"patterns": "-f --from-file", "text": "--indent --arg --argjson", "read": "-L"}),
+    P("yq|xq|tomlq|dasel", "reads", "pattern read*", {"text": "-o -p -I"},
+      {"in-place known": "-i --inplace --in-place", "runs": "-s --split-exp"}),
+    P("sd", "known in-place", "text text read*"),
+    P("find|gfind|bfs", "reads searches", "expression"),
+    P("fd|fdfind", "reads", "pattern list*",
+      {"text": "-e -t -d -E --extension --type --max-depth --exclude", "command": "-x -X --exec --exec-batch"},
+      {"runs": "-x -X --exec --exec-batch"}),
+    P("ls|dir|vdir|exa|eza|lsd", "reads prints-names", "list*", {"text": "-I -w --ignore --hide"}),
+    P("tree", "reads", "list*", {"write": "-o", "text": "-I -P -L --filelimit"}),
+    P("stat", "reads", "list*", {"text": "-c --format --printf"}),
+    P("du|df|dust", "reads", "list*", {"text": "-d -B -t --max-depth --exclude"}),
+    P("file", "reads", "list*", flags={"runs": "-C --compile"}),
+    P("realpath|readlink|lsattr|getfacl|namei", "reads", "list*"),
+    P("tr|basename|dirname|seq|expr|bc|factor|numfmt|yes|cal|envsubst|uuidgen", "reads", "text*"),
+    P("tee|sponge", "reads", "write*"),
+    P("touch", "known silent", "write*", {"text": "-d -t --date", "list": "-r --reference"}),
+    P("mkdir|mkfifo", "known silent", "write*", {"text": "-m --mode"}),
+    P("mktemp", "known", "text*", {"write": "-p"}),
+    P("truncate", "known silent", "write*", {"text": "-s --size", "list": "-r --reference"}),
+    P("rm", "known silent", "delete*", flags={"tree": "-r -R --recursive"}),
+    P("rmdir|unlink", "known silent", "delete*"),
+    P("shred|srm", "known", "delete*", {"text": "-n -s"}, {"tree": "-r"}),
+    P("rimraf|trash|trash-put|del-cli", "known tree", "delete*"),
+    P("cp", "known silent", "source* target", _COPY, {"tree": "-r -R -a --recursive --archive", "runs": "-s -l"}),
+    P("mv", "known silent moves", "source* target", _COPY),
+    P("ln|link", "silent", "source* target", _COPY),  # what is done through the link cannot be followed
+    P("install", "known silent", "source* target", _COPY | {"text": "-m -o -g --mode"}),
+    P("chmod|chown|chgrp|chattr|setfacl", "known silent mode-first", "text change*",
+      flags={"tree": "-R --recursive"}),
+    P("dd", "reads", "text*", {"read": "if=", "write": "of="}),
+    P("split|csplit", "known writes-here", "read write", {"text": "-l -b -n -a -C", "helper": "--filter"}),
+    P("patch", "writes-here", "write read", {"read": "-i --input", "folder": "-d --directory", "write": "-o",
+                                              "text": "-p"}),
+    P("dos2unix|unix2dos", "known in-place", "read*"),
+    P("ed|ex|vi|vim|nvim|nano|emacs|code", "in-place", "path*", {"text": "-c --cmd"}),
+    P("tar|gtar|bsdtar", "reads bare-options tree", "read*",
+      {"archive": "-f --file", "folder": "-C --directory", "text": "--exclude --strip-components --transform",
+       "helper": "-I -F --to-command --use-compress-program --checkpoint-action --rsh-command --info-script"},
+      {"packs known": "-c -r -u -A --create --append --update --delete", "runs": "-P --remove-files",
+       "writes-here known": "-x --extract --get"}),
+    P("zip", "known tree", "write read*", {"text": "-x -i"}, {"runs": "-T -m"}),
+    P("unzip", "known", "read text*", {"write": "-d"}, {"looks": "-l -p -t -v -Z"}),
+    P("gzip|gunzip|bzip2|bunzip2|xz|unxz|zstd|unzstd", "known in-place", "read*", {"write": "-o"},
+      {"looks": "-c -l -t --stdout --list --test"}),
+    P("rsync", "known remote tree", "source* target",
+      {"helper": "--rsync-path", "text": "-e --rsh --exclude --include --filter -f --exclude-from --chmod --port"},
+      {"mirrors": "--delete --del --delete-after --delete-before --delete-excluded", "runs": "-e --rsh",
+       "moves": "--remove-source-files", "harmless": "-n --dry-run"}),
+    P("scp", "remote tree", "source* target", {"text": "-P -o -F -J -l -c -i"}),
+)
+# fmt: on
