@@ -20,9 +20,27 @@ class Message(NamedTuple):
     images: list[Json]
 
 
+class _Recalling(Buffer):
+    """Has its history at once, where prompt_toolkit loads it a frame later: too late for keys typed ahead."""
+
+    def reset(self, document: Document | None = None, append_to_history: bool = False) -> None:
+        super().reset(document, append_to_history)
+        self._working_lines.extendleft(reversed(self.history.get_strings()))
+        self.working_index = len(self._working_lines) - 1
+        self.cursor_position = document.cursor_position if document else 0
+
+    def load_history_if_not_yet_loaded(self) -> None:
+        pass
+
+    @property
+    def recalling(self) -> bool:
+        """Whether Up has brought an earlier message, and so must go on doing that."""
+        return self.working_index != len(self._working_lines) - 1
+
+
 class Box:
     def __init__(self, history: History) -> None:
-        self.buffer = Buffer(history=history, multiline=True, name="message")
+        self.buffer = _Recalling(history=history, multiline=True, name="message")
         self.menu: list[Json] = []  # options whose id replaces the word before the cursor
         self.chosen = 0
         self.menu_for = ""  # the text before the cursor that the menu answers
@@ -44,11 +62,6 @@ class Box:
     @property
     def menu_open(self) -> bool:
         return bool(self.menu) and self.menu_for == self.before
-
-    @property
-    def recalling(self) -> bool:
-        """Whether Up has brought an earlier message, and so must go on doing that."""
-        return self.buffer.working_index != len(self.buffer._working_lines) - 1
 
     def move(self, step: int) -> None:
         self.chosen = (self.chosen + step) % len(self.menu)

@@ -21,6 +21,7 @@ class Messages(History):
     def __init__(self, state: Path, folder: Path) -> None:
         super().__init__()
         self._path = state / "repl" / f"{hashlib.sha256(os.fsencode(folder)).hexdigest()[:16]}.jsonl"
+        self._loaded_strings = list(self.load_history_strings())
 
     def load_history_strings(self) -> Iterator[str]:
         with suppress(OSError):

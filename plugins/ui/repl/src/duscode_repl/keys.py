@@ -48,7 +48,7 @@ class Keymap:
         self._repl.focus()
         box = self._box
         if box.before != box.menu_for:
-            if box.word[:1] in ("/", "@") and not box.recalling:
+            if box.word[:1] in ("/", "@") and not box.buffer.recalling:
                 self._repl.spawn(self._submitter.complete)
             else:
                 box.offer(box.before, [])

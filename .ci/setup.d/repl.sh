@@ -1,0 +1,1 @@
+apt_install tmux zsh fish xvfb xclip
