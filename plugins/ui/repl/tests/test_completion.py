@@ -28,7 +28,9 @@ def env(dus):
 def test_tab_completes_a_project_s_command(dus, env, shell):
     (arguments, setup), (master, slave), seen = SHELLS[shell], os.openpty(), b""
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), slave)
-    with subprocess.Popen([need(shell), *arguments], cwd=dus.repo, env=env, start_new_session=True, **streams) as process:
+    with subprocess.Popen(
+        [need(shell), *arguments], cwd=dus.repo, env=env, start_new_session=True, **streams
+    ) as process:
         try:
             for keys, wanted in ((f"{setup}; echo $((6 * 7))ready\r", b"42ready"), ("dus dep\t\r", b"Deploy it.\r")):
                 os.write(master, keys.encode())

@@ -12,7 +12,28 @@ from duscode_repl.markdown import Markdown, markdown_lines
 from duscode_repl.text import width_of, wrap
 
 quick = settings(derandomize=True, max_examples=150, deadline=None, database=None)
-PIECES = ["\n", "\n\n", "\r\n", "```", "py", "|", "|-|", "- ", "1. ", "> ", "# ", "**", "`", "[a](b)", " ", "\t", "word", "日本", "\x1b[2J", "&#27;"]  # fmt: skip
+PIECES = [
+    "\n",
+    "\n\n",
+    "\r\n",
+    "```",
+    "py",
+    "|",
+    "|-|",
+    "- ",
+    "1. ",
+    "> ",
+    "# ",
+    "**",
+    "`",
+    "[a](b)",
+    " ",
+    "\t",
+    "word",
+    "日本",
+    "\x1b[2J",
+    "&#27;",
+]
 documents = st.lists(st.sampled_from(PIECES), max_size=40).map("".join)
 
 

@@ -110,13 +110,17 @@ def test_resizing_leaves_no_copies_and_eats_no_lines(dus, terminal, held):
     try:
         dus.wait_for(lambda: "Begin" in text())
         tmux("send-keys", "Draft " + "word " * 16 + "last")
-        for columns, last_row in ((100, "word last"), (45, "\n  word word word word word word word word\n  word last"), (90, "› Draft" + " word" * 16 + "\n  last")):
+        for columns, last_row in (
+            (100, "word last"),
+            (45, "\n  word word word word word word word word\n  word last"),
+            (90, "› Draft" + " word" * 16 + "\n  last"),
+        ):
             tmux("resize-window", "-x", str(columns))
             dus.wait_for(lambda last_row=last_row: last_row in text())
         reply.release()
         dus.wait_for(lambda: "Working" not in text())
 
-        assert [text().count(word) for word in ("Begin", "日本語", "Draft", "main")] == [1, 12, 1, 1], text()
+        assert [text().count(word) for word in ("Begin", "日本語", "Draft", "main")] == [1, 12, 1, 1]
         assert all(text().count(f"Line {n}.") == 1 for n in range(40))
     finally:
         tmux("kill-session")

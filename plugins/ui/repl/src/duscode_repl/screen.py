@@ -72,6 +72,10 @@ class Display(Vt100_Output):
     def disable_bracketed_paste(self) -> None:
         self.write_raw(_REPORTS_OFF * (not self.in_frame))
 
+    def erase_down(self) -> None:
+        """From the second column, since tmux saves the window to its scrollback when it is erased from its corner."""
+        self.write_raw("\x1b[C\x1b[J\r\x1b[K")
+
     def flush(self) -> None:
         if not self.in_frame:
             try:
@@ -96,7 +100,7 @@ class Screen(Application[None]):
         self._plain = Style([])
         self._attributes: dict[str, Any] = {}
         super().__init__(input=self.keyboard, output=self.display, erase_when_done=True, max_render_postpone_time=None)
-        self.ttimeoutlen = 0.025  # until a lone Esc is known not to begin another key's sequence
+        self.ttimeoutlen = 0.02  # until a lone Esc is known not to begin another key's sequence
 
     @property
     def timeoutlen(self) -> float:
