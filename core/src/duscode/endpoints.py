@@ -17,7 +17,7 @@ from duscode._kernel.settings import CoreSettings, EndpointSettings
 from duscode.errors import DusError, UsageError
 from duscode.hooks import Secret
 from duscode.messages import Reply
-from duscode.providers import DEPTHS, TIERS, Model, Provider, ProviderError, Request, Sink
+from duscode.providers import DEPTHS, TIERS, Model, Provider, ProviderError, Request, Sink, Tier
 
 if TYPE_CHECKING:
     from duscode._kernel.known_models import KnownModels
@@ -52,7 +52,6 @@ class Endpoint(Provider):
     def __init__(self, session: "Session", name: str, vendor: Vendor, family: "Endpoints") -> None:
         self.session, self.name, self.vendor = session, name, vendor
         self.wire_name, self._make_wire = family.wire, family.make_wire
-        self.tiers = dict(zip(TIERS, vendor.tiers, strict=False))
         prefix = re.sub(r"\W", "_", name).upper()
         saved = session.settings(CoreSettings).providers.get(name) or EndpointSettings.model_construct()
         self.base_variable = f"{prefix}_BASE_URL"
@@ -73,6 +72,13 @@ class Endpoint(Provider):
     @cached_property
     def wire(self) -> "Wire":
         return self._make_wire(self)
+
+    @cached_property
+    def tiers(self) -> Mapping[Tier, str]:  # type: ignore[override]
+        """Less those that the provider's list lacks, as a gateway's or a restricted key's may."""
+        tiers = dict(zip(TIERS, self.vendor.tiers, strict=False))
+        listed = self.known.names() if tiers and self.ready else []
+        return {tier: name for tier, name in tiers.items() if name in listed} or tiers
 
     @property
     def ready(self) -> bool:
@@ -127,7 +133,7 @@ class Endpoint(Provider):
         launch = Launch(["sh", "-c", command], session.engine.places.user, withheld, stderr="apart", sandbox="none")
         with anyio.move_on_after(KEY_COMMAND_SECONDS):
             finished = await (await session.start(launch)).communicate()
-        lines = finished.stdout.decode(errors="replace").strip().splitlines() if finished else []
+        lines = finished.stdout.decode("utf-8-sig", "replace").strip().splitlines() if finished else []
         if finished and not finished.status and lines:
             return lines[0].strip()  # `pass` keeps notes on the lines below
         if not finished:
@@ -179,7 +185,8 @@ class Endpoint(Provider):
         names = [self.tiers[tier] for tier in ("standard", "fast", "strong") if tier in self.tiers]
         if not names or not self.key_source:  # an address without a key is rarely the vendor's own server
             with suppress(ProviderError), anyio.move_on_after(3):
-                names = [model.name for model in await self.wire.list_models()] or names
+                listed = [model.name for model in await self.wire.list_models()]
+                names = [name for name in names if name in listed] + listed or names
         if not self.base:
             return None
         names = [name for name in names if switches.get(name)] + [name for name, on in switches.items() if on] + names

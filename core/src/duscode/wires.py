@@ -24,6 +24,7 @@ from duscode.views import Card, Table
 Json = dict[str, Any]
 MOST_PAGES = 50
 _MOST_CONTINUATIONS = 8
+_ROOM_TO_REPLY = 256  # tokens
 _NAME = re.compile(r"[a-zA-Z_][a-zA-Z0-9_-]{0,63}")
 #: What reading a reply of an unexpected shape raises.
 _MISSHAPEN = (AttributeError, TypeError, ValueError, LookupError, RecursionError)
@@ -387,11 +388,12 @@ class Wire:
         model = request.model
         if not model.truncates:
             return
-        fixed = request.system + "".join(tool.model_dump_json() for tool in request.tools)
-        size = sum(map(estimate_tokens, [fixed, *request.messages])) * 7 // 8  # the estimate errs high
-        if request.purpose == "step":
-            size = max(size, self.session.log.context.tokens * 7 // 8)
-        if size > model.window - min(512, model.window // 8):
+        context = self.session.log.context
+        if request.purpose == "step":  # the server's own count may leave out what it had cached
+            size = max(context.tokens, context.estimate * 3 // 4)
+        else:
+            size = sum(map(estimate_tokens, [request.system, *request.messages]))
+        if size > model.window - _ROOM_TO_REPLY:
             problem = f"About {size:,} tokens do not fit the window of {model.window:,} that {model.id} is loaded with"
             advice = "Give the server a larger window, or start a new session."
             raise ProviderError(

@@ -183,7 +183,7 @@ class Models:
             if error.window:
                 model.window = error.window
             elif request.purpose == "step" and not model.truncates:  # it is smaller than what was sent, at least
-                guess = max(_LEAST_GUESSED_WINDOW, self._session.log.context.tokens * 9 // 10)
+                guess = max(_LEAST_GUESSED_WINDOW, self._session.log.context.size * 9 // 10)
                 model.window = min(model.window, guess)
             if error.room and _LEAST_ROOM <= error.room < (request.max_output or model.window):
                 request.max_output = error.room

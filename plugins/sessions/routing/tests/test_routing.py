@@ -1,6 +1,6 @@
 import pytest
 
-from duscode.api import Continue, Finding, Service, Usage, hook
+from duscode.api import Continue, Finding, ProviderError, Service, Usage, hook
 from duscode.contracts import Index
 from duscode.testing import reply
 from tests.wires import point
@@ -122,3 +122,16 @@ def test_a_worker_stays_with_its_owners_named_model(dus):
     dus.run("Go", model="scripted/private")
     worker = dus.do(dus.engine.open, dus.repo, settings={"model": "fast"}, owner=dus.session)
     assert dus.do(worker.models.for_tier, "fast").name == "private"
+
+
+def test_a_tier_that_the_key_cannot_reach_gives_way(dus):
+    assert dus.run("Where is it?", ProviderError("No such model", http_status=404)).report.outcome == "done"
+    assert used(dus) == ["small", "model"]
+
+
+def test_a_tier_that_the_provider_does_not_list_is_skipped(dus):
+    point(dus, "anthropic", model="anthropic")
+    dus.server.pages["/v1/models?limit=1000"] = {"data": [{"id": "claude-sonnet-5-6"}]}
+    dus.do(dus.session.models.provider("anthropic").models)
+    dus.session = dus.open()
+    assert dus.do(dus.session.models.for_tier, "fast").name == "claude-sonnet-5-6"

@@ -59,7 +59,7 @@ class Account:
         return [session.task for session in self.chain if session.task]
 
     def begin(self, task: Task) -> None:
-        task.state(Meter).context = self.session.log.context.tokens
+        task.state(Meter).context = self.session.log.context.size
         if self.prices.loaded(task.model.id):
             self._quote(task)
         else:  # the first request does not wait for the price list

@@ -80,7 +80,7 @@ def _expected_input(account: Account, request: Request) -> Usage:
     """What the last step sent is taken to be cached, if this provider caches at all."""
     if request.purpose != "step":
         return Usage(input=sum(map(estimate_tokens, [request.system, *request.messages])))
-    size, last = account.session.log.context.tokens, account.last
+    size, last = account.session.log.context.size, account.last
     caches = last and last.model == request.model.id and (last.usage.cache_read or last.usage.cache_write)
     cached = last.usage.input if last and caches and last.usage.input <= size else 0
     return Usage(input=size, cache_read=cached, cache_write=size - cached)

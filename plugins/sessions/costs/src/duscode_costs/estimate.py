@@ -48,6 +48,7 @@ def quote(task: Task, rates: Rates) -> None:
         basis = (
             f"from {len(past)} past task{'s' * (len(past) > 1)} here" if past else "a guess, until there are past tasks"
         )
+        basis += ", and guesses" * (0 < len(past) < _ENOUGH)
         task.session.notify("Estimate: {} to {} ({}).".format(*map(round_dollars, meter.estimate), basis))
 
 

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from duscode.api import Group, Note, Route, Session, Settings, Task, hook
+from duscode.api import Group, Note, ProviderError, Route, Session, Settings, Task, hook
 from duscode.providers import Tier
 
 _MODEL = r"^[^/]+/.+$"
@@ -41,3 +41,12 @@ async def before_step(task: Task) -> Note | None:
     from duscode_routing.router import escalate
 
     return await escalate(task)
+
+
+@hook
+async def recover(task: Task, error: ProviderError) -> bool | None:
+    if error.http_status not in (403, 404):
+        return None
+    from duscode_routing.router import fall_back
+
+    return await fall_back(task)

@@ -30,7 +30,7 @@ async def choose(session: Session, task: Task | None, tier: Tier | None) -> Rout
 
     earlier: Tier | None = next(reversed(session.log.facts("tier")), None)
     tier, why = await judge(session, task.message, earlier)
-    context = session.log.context.tokens
+    context = session.log.context.size
     if earlier and TIERS.index(tier) < TIERS.index(earlier) and context > _WARM_CONTEXT:
         tier, why = earlier, "the conversation is long, and cached with this model"
     while tier != "strong" and context > (await session.models.get(models[tier])).window * 0.6:
@@ -64,6 +64,17 @@ async def escalate(task: Task) -> Note | None:
     session.remember("tier", course.tier)
     await session.models.choose(task, Route(models[course.tier], reason))
     return Note(text="You take over from another model, whose change fails the checks. Doubt its diagnosis.")
+
+
+async def fall_back(task: Task) -> bool | None:
+    """A key may not reach every tier's model, and the user did not ask for this one."""
+    course = task.state(_Course)
+    if course.tier is None or (standard := (await tier_models(task.session))["standard"]) == task.model.id:
+        return None
+    course.tier = None
+    task.session.remember("tier", "standard")
+    await task.session.models.choose(task, Route(standard, f"standard tier, as {task.model.id} was refused"))
+    return True
 
 
 def _own(session: Session) -> dict[Tier, str]:
