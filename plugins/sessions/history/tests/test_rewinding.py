@@ -74,6 +74,8 @@ def test_truncate_keeps_the_files_and_tells_the_model(dus, three):
     dus.run("Next")
     assert (dus.repo / "a.txt").read_text() == "three"
     assert "changes remain in: a.txt" in dus.model.told and "Say two" not in dus.model.told
+    dus.command(f"rewind {three[0]}")
+    assert not (dus.repo / "a.txt").exists()
 
 
 def test_regenerate_and_resend_keep_the_attachments(dus):

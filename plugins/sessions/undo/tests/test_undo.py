@@ -108,6 +108,17 @@ def test_the_users_edits_during_and_after_a_task_are_kept(dus):
     assert (dus.repo / "mine").exists() and (dus.repo / "also").exists()
 
 
+@pytest.mark.parametrize("command", ["true", "echo x > b.txt", "mkdir d; cp a.txt d", "make test"])
+def test_an_edit_during_a_plain_command_or_tests_is_not_taken_for_their_work(dus, command):
+    dus.write("a.txt", LINES)
+    dus.send("Go", bash(f"touch ../started; sleep 0.3; {command}"))
+    dus.wait_for((dus.root / "started").exists)
+    dus.write("a.txt", "mine")
+    assert "a.txt" not in dus.wait_for("task.ended")["files"]
+    undo(dus)
+    assert (dus.repo / "a.txt").read_text() == "mine" and not (dus.repo / "b.txt").exists()
+
+
 def test_another_sessions_edit_during_a_command_is_that_sessions(dus):
     dus.write("../wait.sh", "echo x > mine; touch ../started; until [ -e ../go ]; do sleep 0.01; done")
     dus.send("Go", bash("sh ../wait.sh"))
@@ -131,6 +142,27 @@ def test_an_overlapping_edit_is_a_conflict_to_decide(dus):
     assert file.read_text() == LINES and not (dus.repo / "d").exists()
     dus.command("redo --yes")
     assert (file.read_text(), (dus.repo / "d/new").read_text()) == (mine, "mine too")
+
+
+def test_force_after_a_conflict_finishes_that_undo_and_starts_no_other(dus):
+    file = dus.write("a.txt", LINES)
+    dus.run("One", edit("line 3", "first"))
+    dus.run("Two", edit("line 9", "second"))
+    file.write_text(file.read_text().replace("second", "mine"))
+    assert list(undo(dus)["conflicts"]) == undo(dus, "--force")["files"] == ["a.txt"]
+    assert file.read_text() == LINES.replace("line 3", "first")
+
+
+def test_a_task_that_moves_is_recorded_in_both_places(dus):
+    def move(request):
+        (dus.root / "there").mkdir()
+        dus.session.move(dus.root / "there")
+        return bash("echo b > b")
+
+    dus.run("Go", bash("echo a > a"), move)
+    assert undo(dus)["files"] == ["b"]
+    dus.session = dus.open()
+    assert undo(dus)["files"] == ["a"]
 
 
 def test_ignored_files_are_never_touched_even_when_the_rules_change(dus):

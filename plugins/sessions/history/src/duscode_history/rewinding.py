@@ -73,8 +73,8 @@ async def _pick(session: Session, wanted: str, question: str) -> User:
     return next(message for message in reversed(messages) if message.id <= int(wanted))
 
 
-async def _go_back(session: Session, message: User, args: RestoreArgs) -> Output | None:
-    """Moves to just before a message. Gives the preview instead when the files were not to be restored."""
+async def _go_back(session: Session, message: User, args: RestoreArgs) -> Output:
+    """Moves to just before a message, unless the files were not to be restored: then it has not `applied`."""
     if session.task:
         session.notify("Waiting for the task to end.")
     await session.wait()
@@ -94,9 +94,13 @@ async def _go_back(session: Session, message: User, args: RestoreArgs) -> Output
         session.note(
             f"Turns were removed from this conversation, but their changes remain in: {', '.join(changed[:40])}"
         )
-    if restored:
-        session.show(restored.view)
-    return None
+    card = Card(
+        title=f"Went back to before: {title_of(message.text)}",
+        body=[restored.view] if restored else [],
+        actions=[Action(label="Bring the conversation back", command="unrewind")],
+    )
+    files = restored.data if restored else {"files": []}
+    return Output(view=card, data=files | {"applied": True, "message": message.id, "text": message.text})
 
 
 def _move(session: Session, parent: int, mark: Fact) -> None:
@@ -106,11 +110,6 @@ def _move(session: Session, parent: int, mark: Fact) -> None:
     session.emit(HistoryChanged())
 
 
-def _rewound(message: User, verb: str) -> Output:
-    card = Card(title=f"{verb}: {title_of(message.text)}", actions=[Action(label="Bring it back", command="unrewind")])
-    return Output(view=card, data={"applied": True, "message": message.id, "text": message.text})
-
-
 def _keep_attachments(session: Session, message: User, text: str) -> None:
     if message.attachments or message.images:
         session.remember("resend", {"entry": message.id, "text": text})
@@ -118,26 +117,27 @@ def _keep_attachments(session: Session, message: User, text: str) -> None:
 
 async def _rewind(session: Session, args: RewindArgs) -> Output:
     message = await _pick(session, args.message, "Rewind to before which message?")
-    if refusal := await _go_back(session, message, args):
-        return refusal
-    _keep_attachments(session, message, message.text)
-    return _rewound(message, "Rewound to before").model_copy(update={"draft": message.text})
+    if (output := await _go_back(session, message, args)).data["applied"]:
+        _keep_attachments(session, message, message.text)
+        output.draft = message.text
+    return output
 
 
 async def _truncate(session: Session, args: PointArgs) -> Output:
     message = await _pick(session, args.message, "Remove which message, and all after it?")
-    await _go_back(session, message, RestoreArgs.model_validate({"keep_files": True}))
-    return _rewound(message, "Removed, with all after it")
+    return await _go_back(session, message, RestoreArgs.model_validate({"keep_files": True}))
 
 
 async def _resend(session: Session, args: ResendArgs | RewindArgs) -> Output:
     last = next((str(message.id) for message in reversed(_messages(session)) if not message.steer), "last")
     message = await _pick(session, args.message or last, "")
-    if refusal := await _go_back(session, message, args):
-        return refusal
+    if not (output := await _go_back(session, message, args)).data["applied"]:
+        return output
+    if conflicts := output.data.get("conflicts"):
+        session.notify(f"Conflicts, kept as they are: {', '.join(conflicts)}", "warning")
     text = getattr(args, "text", "") or message.text
     _keep_attachments(session, message, text)
-    return Output(send=text, data={"applied": True, "message": message.id, "text": text})
+    return Output(send=text, data=output.data | {"text": text})
 
 
 async def _unrewind(session: Session, args: Args) -> str:

@@ -28,7 +28,9 @@ class UndoSettings(Settings):
 class Recording:
     """A task's recorder, once it has needed one."""
 
-    recorder: "Recorder | None" = None
+    def __init__(self) -> None:
+        self.recorder: Recorder | None = None
+        self.all: list[Recorder] = []
 
 
 @hook
@@ -86,5 +88,5 @@ async def after_call(call: Call) -> None:
 
 @hook(tryfirst=True)
 async def after_task(task: Task) -> None:
-    if recorder := task.state(Recording).recorder:
+    for recorder in task.state(Recording).all:
         await recorder.finish()

@@ -40,9 +40,7 @@ def change_card(record: Record) -> Card | None:
     doubted = sorted(p for p, steps in record.steps.items() if any(s.doubt and s.is_of_a_file for s in steps))
     if not files and not doubted:
         return None
-    body = [Text(text=named(files, 12))] if files else []
-    if doubted:
-        body.append(Text(text=f"Changed meanwhile, perhaps not by Dus: {named(doubted, 12)}"))
+    body = [Text(text=f"Changed meanwhile, perhaps not by Dus: {named(doubted, 12)}")] if doubted else []
     actions = [Action(label="Show the diff", command=f"diff {record.id}")]
     actions.append(Action(label="Restore to before this", command=f"undo {record.id}"))
     return Card(title=f"Changed {counted(len(files), 'file')}", body=[*body], actions=actions)

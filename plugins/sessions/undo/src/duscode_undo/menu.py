@@ -62,6 +62,8 @@ async def _undo(session: Session, args: UndoArgs) -> Output:
 
     await wait_until_idle(session)
     records = _records(session)
+    if not args.id and args.force and records and records[0].conflicts:  # the same again, and not the task before
+        return await _restore(session, [record for record in records if record.id in records[0].reverts], args)
     if not args.id:
         tasks = [record for record in _own(session, records) if record.kind == "task" and not record.undone]
         worked = [record for record in tasks if record.running or _did_work(record)]

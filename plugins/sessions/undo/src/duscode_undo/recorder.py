@@ -38,9 +38,11 @@ class Window(NamedTuple):
 
 
 def recorder_of(task: Task) -> "Recorder":
+    """A task that moves to another checkout gets a record there too."""
     recording = task.state(Recording)
-    if not recording.recorder:
+    if not recording.recorder or recording.recorder.store.root != task.session.checkout.root:
         recording.recorder = Recorder(task)
+        recording.all.append(recording.recorder)
     return recording.recorder
 
 
@@ -55,11 +57,13 @@ class Recorder:
         self._followed: dict[str, bool] = {}
         self._windows: dict[Call, Window] = {}
         self._lock = anyio.Lock(fast_acquire=True)
-        self._in_background = False
+        self._in_background = self.finished = False
 
     # Around each call
 
     async def begin(self, call: Call) -> None:
+        if self.finished:
+            return
         command = (self.session.redactor(call.title or call.name)[:80]) if is_open_ended(call) else ""
         if command and (tree := await self.snapshot()):
             await tree.refresh()
@@ -99,6 +103,7 @@ class Recorder:
                     await self.store.release([record.id])
                 record.file.unlink(missing_ok=True)
         finally:
+            self.finished = True
             if self.record:
                 self.record.close()
             for ignores in self._ignores.values():
@@ -112,6 +117,8 @@ class Recorder:
         """None in a folder that is no project, such as the home folder."""
         from duscode_undo.tree import Tree
 
+        if self.finished:
+            return self.tree
         if self.session.engine.places.user.resolve().is_relative_to(self.store.root):
             text = f"{self.store.root} is too wide to snapshot: undo covers edits here, but not what commands change."
             self.session.notify(text, "warning", once=True)
@@ -200,7 +207,7 @@ class Recorder:
         return self.record
 
     def add(self, steps: list[Step]) -> None:
-        if not steps:
+        if not steps or self.finished:
             return
         record = self._open_record()
         record.add([step._replace(at=self.session.log.leaf) for step in steps])

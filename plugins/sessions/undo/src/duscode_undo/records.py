@@ -52,6 +52,7 @@ class Record:
     tree: str = ""  # the whole snapshot, when a command called for one
     reverts: list[str] = field(default_factory=list)
     trims: dict[str, int] = field(default_factory=dict)  # records that it takes back only from a log entry on
+    conflicts: int = 0  # that a restore left as they were
     running: str = ""  # a command that never reported
     since: int = 0  # when it started, in nanoseconds
     unseen: list[str] = field(default_factory=list)  # what the snapshot did not follow

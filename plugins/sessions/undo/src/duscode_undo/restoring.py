@@ -73,6 +73,7 @@ async def _apply(plan: Plan, records: Sequence[Record]) -> Record:
     try:
         # Recorded first, so that a restore which fails half way can still be undone.
         done.add(plan.steps)
+        done.set(conflicts=len(plan.conflicts))
         for step in plan.steps:
             if blob_of(step.after):
                 store.put(plan.blobs[blob_of(step.after)], mode_of(step.after))

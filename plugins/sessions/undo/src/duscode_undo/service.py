@@ -40,7 +40,7 @@ class SessionSnapshots:
         if session.engine.places.user.resolve().is_relative_to(session.checkout.root):
             return None
         recorder = session.task.state(Recording).recorder if session.task else None
-        if recorder and (tree := recorder.tree):
+        if recorder and not recorder.finished and (tree := recorder.tree):
             await tree.refresh()
         else:
             store = Store(session)
@@ -103,7 +103,9 @@ class SessionSnapshots:
 
         await wait_until_idle(session := self._session)
         names = set(session.log.facts("undo.record"))
-        own = [record for record in newest_first(session) if record.file.name in names and not record.undone]
+        # Its other branches count, and so do the tasks that it shares with the session that it branched from.
+        tasks = (record for record in newest_first(session) if record.kind == "task" and not record.undone)
+        own = [record for record in tasks if record.session == session.id or record.file.name in names]
         # A message that steered a task lies in the middle of that task's record.
         parts = [record if record.task >= since else Record.read(record.file, since, record.end_at) for record in own]
         records = [record for record in parts if record.steps or (record.running and record.task >= since)]

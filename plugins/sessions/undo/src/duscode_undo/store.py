@@ -96,7 +96,7 @@ class Store:
 
     async def git(self, *args: str, stdin: bytes = b"", index: Path | None = None) -> bytes:
         env = self.env | ({"GIT_INDEX_FILE": str(index)} if index else {})
-        return (await git(self.session, *args, env=env, stdin=stdin)).stdout
+        return (await git(self.session, *args, folder=self.root, env=env, stdin=stdin)).stdout
 
     def id_of(self, content: bytes, kind: bytes = b"blob") -> str:
         digest = self._hash(b"%b %d\0" % (kind, len(content)))
