@@ -67,7 +67,8 @@ def test_an_override_replaces_agents_md_unless_it_is_empty(dus):
 def test_identical_texts_count_once_through_copies_links_and_imports(dus):
     dus.write("AGENTS.md", "<<rule>>\nline\n")
     dus.write(".windsurfrules", "\ufeff<<rule>>\r\nline")
-    dus.write("CLAUDE.md", "@AGENTS.md\n")
+    dus.write("CLAUDE.md", "@AGENTS.md\n@.claude/rules/r.md")
+    dus.write(".claude/rules/r.md", "---\ndescription: x\n---\n<<rule>>\nline")
     dus.write("sub/AGENTS.md", "<<rule>>\nline\n")
     dus.write("sub/x")
     (dus.repo / "GEMINI.md").symlink_to("AGENTS.md")

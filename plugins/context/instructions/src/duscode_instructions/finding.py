@@ -77,6 +77,10 @@ class Finder:
 
             source.problem = await objection(self._session, source, real, own)
         text = "" if source.problem else _read(source, real)
+        if hops and text.startswith("---"):  # a rule that is also imported must count once
+            from duscode.frontmatter import parse
+
+            text = page.body if (page := parse(text.encode())).fields else text
         rule = Instruction(text) if hops or not text else reader.read(text)
         source.rule = rule._replace(text=rule.text.strip())
         for path in self._imports(source, real) if reader.imports and "@" in text else ():
