@@ -71,6 +71,27 @@ def test_everything_comes_back_exactly(dus, picture, setting, monkeypatch):
     assert picture(dus.repo) == after
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "rm alias", "mv alias other", "ln -sf run.sh alias", "sed -i s/line/x/ alias", "sed -i.bak s/line/x/ a.txt",
+        "cp a.txt dir/", "mv a.txt dir", "cp -r dir moved", "echo x | tee -a a.txt new", "echo x > alias",
+        "chmod -R go-rx dir", "mkdir -p p/q/r", "gzip a.txt", "cd dir && rm sub/*", "find . -name '*.txt' -delete",
+        "sort -r -o a.txt a.txt", "git mv a.txt b.txt", "git rm -q a.txt", "git stash -qu", "git clean -fdq",
+        "tar cf t.tar dir && tar xf t.tar -C moved", "touch {x,y}.txt", "for f in *.txt; do echo >> $f; done",
+        "ls | xargs -I@ touch @.2", "awk '{print > \"out\"}' a.txt", "split -l 5 a.txt", "rm empty/../a.txt",
+    ],
+)  # fmt: skip
+def test_common_commands_are_taken_back_whole(dus, picture, command):
+    (dus.repo / "alias").symlink_to("a.txt")
+    furnish(dus)
+    before = picture(dus.repo)
+    dus.run("Go", bash(command))
+    assert picture(dus.repo) != before
+    assert undo(dus)["conflicts"] == {}
+    assert picture(dus.repo) == before
+
+
 def test_the_branch_index_stash_and_hooks_are_left_alone_and_gc_loses_nothing(dus, picture):
     furnish(dus)
     dus.write("a.txt", "stashed")
@@ -169,7 +190,7 @@ def test_ignored_files_are_never_touched_even_when_the_rules_change(dus):
     dus.write(".gitignore", ".env\nbuild/\n*.keep\n")
     dus.write(".git/info/exclude", "notes\n")
     for name in (".env", "build/out", "notes", "forced.keep", "away.keep"):
-        dus.write(name, "old")
+        os.utime(dus.write(name, "old"), (1, 1))
     dus.git("add", "--force", "forced.keep")
     command = "mv away.keep seen; : > .gitignore; for f in .env build/out notes forced.keep; do echo new > $f; done"
     steps = [call("write_file", path="build/tool", content="t"), bash(command)]
@@ -195,7 +216,7 @@ def test_what_is_left_out_is_said_before_the_command_runs(dus):
     dus.write("big", "b" * 20_000)
     for n in range(3):
         dus.write(f"data/{n}", str(n) * 9000)
-    ran = dus.run("Go", bash("sh -c 'echo x > big; echo x > small'"), edit("line 3", "x", "nested/a.txt"))
+    ran = dus.run("Go", bash("rm big; echo x > small"), edit("line 3", "x", "nested/a.txt"))
     assert all(part in ran.notices[0] for part in ("big (over 0.01 MB)", "nested (a nested repo", "(past 0.02 MB"))
     assert ran.of("notice.given")[0]["seq"] < ran.of("call.started")[0]["seq"]
     done = undo(dus)
@@ -205,7 +226,7 @@ def test_what_is_left_out_is_said_before_the_command_runs(dus):
 def test_a_snapshot_that_fails_holds_the_command(dus):
     dus.expect_crashes, dus.attended = True, False
     dus.write(".git/index", "broken" * 20)
-    ran = dus.run("Go", bash("sh -c 'echo x > made'"))
+    ran = dus.run("Go", bash("touch made"))
     assert ran.report.outcome == "error" and "undo" in ran.report.reason and not (dus.repo / "made").exists()
 
 

@@ -35,6 +35,7 @@ class Window(NamedTuple):
 
     named: dict[str, str]  # the versions before it of the files that it names
     command: str  # empty unless it can change files that it does not name
+    brings_in: bool  # it removes something older than the task that undo does not follow, as `mv .env x` does
 
 
 def recorder_of(task: Task) -> "Recorder":
@@ -71,7 +72,13 @@ class Recorder:
                 self._settle_between_calls(tree)
             self._open_record().set(running=command, since=time.time_ns() - _CLOCK_LAG)
         paths = [path for effect in call.effects if isinstance(effect, Write) for path in self._with_parents(effect)]
-        self._windows[call] = Window({p: await self._version(p) for p in paths if await self.follows(p)}, command)
+        versions = {path: await self._version(path) for path in paths if await self.follows(path)}
+        removed = [str(effect.path) for effect in call.effects if isinstance(effect, Write) and effect.deletes]
+        brings_in = any(place.removeprefix(self.root) not in versions and self._is_old(place) for place in removed)
+        self._windows[call] = Window(versions, command, brings_in)
+
+    def _is_old(self, place: str) -> bool:
+        return os.path.lexists(place) and os.lstat(place).st_mtime < self.task.message.time - _CLOCK_LAG / 1e9
 
     async def end(self, call: Call) -> None:
         if not (window := self._windows.pop(call, None)):
@@ -84,6 +91,9 @@ class Recorder:
                 claimed = claimed_by_others(self._open_record()) if unnamed else set()
                 steps += judged((step for step in unnamed if (step.path, step.after) not in claimed), call)
                 self._in_background |= bool(call.result and call.result.data.get("job"))
+            if window.brings_in:
+                doubt = "it was moved here, and may be the only copy"
+                steps = [s._replace(doubt=doubt) if self._is_old(self.root + s.path) else s for s in steps]
             self.add([step for step in steps if step.before != step.after])
             if window.command and self.record:
                 self.record.set(running="")
