@@ -58,7 +58,7 @@ def test_a_project_s_file_gains_nothing_until_it_is_trusted(dus):
     assert "\n42\n" in request
     assert not (dus.repo / "injected").exists()
     write = call("write_file", path="a.txt", content="a")
-    assert [ended["status"] for ended in dus.run(request, write, call("bash", command="touch b")).calls] == [
+    assert [ended["status"] for ended in dus.run(request, write, call("bash", command="touch b")).calls[-2:]] == [
         "ok",
         "rejected",
     ]

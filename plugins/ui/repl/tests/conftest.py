@@ -90,7 +90,7 @@ class Pty:
 
 @pytest.fixture
 def terminal(dus):
-    dus.use("repl", "chat", "files", "shell", "dialogue", "modes", "prompts")
+    dus.use("repl", "chat", "files", "shell", "dialogue", "modes", "guards", "prompts")
     dus.env |= {"TERM": "xterm-256color", "DUSCODE_MODEL": "custom/scripted"}
     assert dus.server
     opened = []

@@ -1,5 +1,6 @@
 """Approval cards and questions, on a pseudo-terminal."""
 
+import re
 import time
 
 from duscode.testing import call
@@ -98,3 +99,40 @@ def test_a_question_takes_an_option_or_words(dus, terminal):
 
     assert b"answered: Two" in dus.server.requests[-1].body
     assert b"answered: 2 dozen" in dus.server.requests[-1].body
+
+
+def test_always_allow_shows_its_rule_and_then_nothing_asks(dus, terminal):
+    dus.server.script(*[call("bash", command="python3 -c pass")] * 2)
+    pty = terminal("Run it twice")
+    pty.card()
+    assert re.search(r"2\. Always allow.*bash\(python3", pty.screen)
+    pty.type("2")
+
+    pty.wait("Done.")
+    assert pty.text.count("✓ Run python3 -c pass") == 2
+
+
+def test_shift_tab_goes_through_the_modes(terminal):
+    pty = terminal().ready()
+    for mode in ("workspace", "auto", "plan", "ask"):
+        pty.type(f"{ESC}[Z")
+        pty.wait(f"  {mode} · custom/scripted")
+
+
+def test_a_first_run_sets_up_a_model_and_then_sends_the_message(dus, terminal):
+    dus.use("models")
+    address, dus.server.pages["/v1/models"] = dus.env.pop("CUSTOM_BASE_URL"), {"data": [{"id": "tiny"}, {"id": "vast"}]}
+    del dus.env["DUSCODE_MODEL"]
+    pty = terminal("Hello there")
+    for asked, answer in (("Where", "custom"), ("base URL", address), ("need an API key", "yes")):
+        pty.wait(lambda asked=asked: re.search(f"▌ .*{asked}", pty.screen))
+        pty.enter(answer)
+    pty.wait("▌ Paste")
+    pty.type("sk-typed-in-secret\r")
+    pty.wait("vast")
+    pty.enter("vast")
+    pty.wait("Done.")
+
+    assert dus.server.requests[-1].json["model"] == "vast"
+    assert dus.server.requests[-1].headers["authorization"] == "Bearer sk-typed-in-secret"
+    assert b"in-secret" not in pty.raw

@@ -69,7 +69,6 @@ class Keymap:
         self._bind(
             "c-h", lambda _: box.buffer.delete_before_cursor(len(box.token_before_cursor())), in_box & after_token
         )
-        self._bind("c-d", lambda event: repl.leave(), in_box & empty)
         self._bind("tab", self._tab, in_box)
         rewinds = Condition(lambda: repl.conversation.kept and "rewind" in repl.conversation.commands)
         self._bind("escape", self._rewind, in_box & empty & rewinds & ~vi_mode)
@@ -164,6 +163,9 @@ class Keymap:
         self._bind("c-c", self._interrupt, ~is_searching)
         self._bind(Keys.SIGINT, self._interrupt, Condition(lambda: not repl.editor))
         self._bind("c-c", lambda event: stop_search(), is_searching)
+        self._bind(
+            "c-d", lambda event: repl.leave(), Condition(lambda: not repl.screen.current_buffer.text) & ~is_searching
+        )
         self._bind("c-z", lambda event: event.app.suspend_to_background(), True)
         self._bind("c-l", lambda event: repl.screen.clear(), True)
 

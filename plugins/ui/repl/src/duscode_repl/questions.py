@@ -55,6 +55,8 @@ class Question:
 
     @property
     def options(self) -> list[Json]:
+        if numbered := self.filters and self.by_number(self.field.text.strip()):
+            return [option for option in self.asked["options"] if option["id"] == numbered["option"]]
         words = self.field.text.lower().split() if self.filters else []
         return [o for o in self.asked["options"] if all(w in f"{o['label']} {o['detail']}".lower() for w in words)]
 
