@@ -5,9 +5,10 @@ Every session imports this, so the wire, which does the talking, is loaded only 
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
+from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple
 
 import anyio
@@ -51,7 +52,7 @@ class _PrintedKeys(dict[str, str]):
 class Endpoint(Provider):
     def __init__(self, session: "Session", name: str, vendor: Vendor, family: "Endpoints") -> None:
         self.session, self.name, self.vendor = session, name, vendor
-        self.wire_name, self._make_wire = family.wire, family.make_wire
+        self.wire_name, self._wire_class = family.wire, family.wire_class
         prefix = re.sub(r"\W", "_", name).upper()
         saved = session.settings(CoreSettings).providers.get(name) or EndpointSettings.model_construct()
         self.base_variable = f"{prefix}_BASE_URL"
@@ -64,14 +65,17 @@ class Endpoint(Provider):
         if saved.base_url and named and named != address(saved.base_url):
             self.settings = saved.model_copy(update={"api_key": "", "api_key_command": "", "headers": {}})
         self._keeps_own_key = bool(saved.base_url and (self.settings.api_key or self.settings.api_key_command))
-        self.preference = vendor.preference if self.base else 90
+        # A vendor's address without its key may have been set for another program.
+        self.preference = 90 if not self.base else 80 if vendor.base and not self.key_source else vendor.preference
         self._has_address = bool(named or saved.base_url)
         self.discovers = saved.enabled and not self.base and bool(vendor.name)
         self._refreshed = False
 
     @cached_property
     def wire(self) -> "Wire":
-        return self._make_wire(self)
+        module, _, name = self._wire_class.partition(":")
+        wire: Wire = getattr(import_module(module), name)(self)
+        return wire
 
     @cached_property
     def tiers(self) -> Mapping[Tier, str]:  # type: ignore[override]
@@ -220,11 +224,12 @@ class Endpoint(Provider):
         """Learns a model's limits from the list, behind the first request instead of before it."""
         with suppress(DusError):
             before = self.known.recall(model.name)
-            for listed in await self.models():
-                if listed.name == model.name and model.window == before.window:  # no refusal said otherwise
-                    model.window, model.ceiling = listed.window, model.ceiling or listed.ceiling
-                    model.depths = model.depths and (listed.depths if listed.depths is not None else model.depths)
-                    self.session.models.apply_settings(model)
+            await self.models()
+            if model.window == before.window:  # neither a setting nor a refusal has said otherwise
+                now = self._completed(self.known.recall(model.name))
+                model.window, model.ceiling = now.window, model.ceiling or now.ceiling
+                model.depths = model.depths if model.depths == [] else now.depths
+                self.session.models.apply_settings(model)
 
     async def complete(self, request: Request, sink: Sink) -> Reply:
         kept_key = self.session.engine.state(_PrintedKeys).get(self.settings.api_key_command)
@@ -270,14 +275,15 @@ class Endpoints(NamedTuple):
     """A wire plugin's providers: its vendors, and the further endpoints in the settings that speak its wire."""
 
     wire: str
-    make_wire: Callable[[Endpoint], "Wire"]
+    wire_class: str  # "module:Class"
     vendors: Sequence[Vendor]
     generic: Vendor
 
     def of(self, session: "Session") -> list[Endpoint]:
-        saved: Mapping[str, EndpointSettings] = session.settings(CoreSettings).providers
-        vendors = {v.name: v for v in self.vendors if v.name not in saved or saved[v.name].wire in (None, self.wire)}
-        further = {name: self.generic for name in saved if saved[name].wire == self.wire and name not in vendors}
+        saved = session.settings(CoreSettings).providers
+        wires = {name: own.wire.strip().lower() for name, own in saved.items() if own.wire}
+        vendors = {vendor.name: vendor for vendor in self.vendors if wires.get(vendor.name, self.wire) == self.wire}
+        further = {name: self.generic for name, wire in wires.items() if wire == self.wire and name not in vendors}
         return [Endpoint(session, name, vendor, self) for name, vendor in (vendors | further).items()]
 
     def secrets(self, session: "Session") -> list[Secret]:

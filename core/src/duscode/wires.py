@@ -5,7 +5,6 @@ import re
 import zlib
 from base64 import b64encode
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
@@ -59,18 +58,18 @@ def parse_arguments(text: str) -> Json | None:
     return {} if value is None else value if isinstance(value, dict) else None
 
 
-@dataclass
 class Turn:
     """A reply, and all that follows it until the next. A conversation's first turn has no reply."""
 
-    reply: Reply | None = None
-    opaque: Json = field(default_factory=dict)  # the reply's, if this model wrote it
-    calls: list[ToolCall] = field(default_factory=list)  # with ids and names that any provider takes
-    results: list[Result] = field(default_factory=list)  # one for each call
-    texts: list[str] = field(default_factory=list)  # the user's words, and notes
-    images: list[Image] = field(default_factory=list)  # the user's
-    prefix: int = 0  # a checksum of all that stands before the reply
-    recent: bool = False  # one of the last two turns, where a wire may put its cache marks
+    def __init__(self) -> None:
+        self.reply: Reply | None = None
+        self.opaque: Json = {}  # the reply's, if this model wrote it
+        self.calls: list[ToolCall] = []  # with ids and names that any provider takes
+        self.results: list[Result] = []  # one for each call
+        self.texts: list[str] = []  # the user's words, and notes
+        self.images: list[Image] = []  # the user's
+        self.prefix = 0  # a checksum of all that stands before the reply
+        self.recent = False  # among the wire's `live_turns`, which may carry its cache marks
 
     @property
     def text(self) -> str:

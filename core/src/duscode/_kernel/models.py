@@ -51,8 +51,11 @@ class Models:
         if provider := self.providers().get(name):
             return provider
         if saved := self._session.settings(CoreSettings).providers.get(name):
-            problem = f"No installed plugin speaks the wire '{saved.wire}'" if saved.wire else "It names no `wire`"
-            raise UsageError(f"providers.{name} cannot be used. {problem}; see `dus providers add --help`.")
+            wires = sorted({wire for other in self.providers().values() if (wire := getattr(other, "wire_name", ""))})
+            problem = f"'{saved.wire}' is not an installed wire" if saved.wire else "it names no wire"
+            raise UsageError(
+                f'providers.{name} cannot be used: {problem}. Set its "wire" to one of {", ".join(wires)}.'
+            )
         known = f"{suggest(name, self.providers())} The providers are: {', '.join(self.providers())}."
         raise UsageError(f"There is no provider '{name}': write a model as PROVIDER/MODEL.{known}")
 

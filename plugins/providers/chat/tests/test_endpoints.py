@@ -121,3 +121,10 @@ def test_a_private_certificate_authority(dus):
     assert "missing.pem" in dus.run("Go").report.reason
     gateway(dus, baseUrl=base, caBundle="~/ca.pem")
     assert dus.run("Go").report.outcome == "done"
+
+
+@pytest.mark.parametrize(("wire", "said"), [(" Chat", ""), ("chats", "one of chat"), (None, "names no wire")])
+def test_a_wire_as_people_type_it(dus, wire, said):
+    gateway(dus, wire=wire)
+    report = dus.run("Go").report
+    assert (said in report.reason, report.status) == (True, 2 if said else 0)

@@ -127,3 +127,8 @@ def test_with_nothing_set_up_and_no_terminal(dus):
     assert json.loads(dus.cli("models", "current", "--json").stdout)["model"] is None
     done = dus.cli("setup")
     assert (done.returncode, "dus providers add" in done.stderr) == (2, True)
+
+
+def test_a_provider_with_a_key_comes_before_one_with_only_an_address(dus):
+    dus.env |= {"ANTHROPIC_BASE_URL": dus.server.url, "DEEPSEEK_BASE_URL": dus.server.url, "DEEPSEEK_API_KEY": KEY}
+    assert dus.command("models current")["data"]["model"] == "deepseek/deepseek-flash"

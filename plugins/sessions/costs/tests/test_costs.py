@@ -227,3 +227,15 @@ def test_the_report_survives_a_torn_line(dus):
 def test_a_budget_that_is_no_amount_is_refused(dus, amount):
     with pytest.raises(Exception, match="budget"):
         dus.run("Go", budget=amount)
+
+
+def test_a_summary_is_not_cut_to_fit_a_budget(dus):
+    class Summing:
+        @hook
+        async def before_step(self, session):
+            await session.models.complete("summary", "fast", "", [Note(text="Sum up")], max_output=3000)
+
+    dus.add(Summing())
+    dus.attended = False
+    assert dus.run("Go", budget=0.02).report.status == 5
+    assert dus.model.requests == []

@@ -1,19 +1,7 @@
 """Models behind the Messages API: Anthropic and compatible servers."""
 
-from typing import TYPE_CHECKING
-
 from duscode.api import Secret, Session, hook
 from duscode.endpoints import Endpoint, Endpoints, Vendor
-
-if TYPE_CHECKING:
-    from duscode.wires import Wire
-
-
-def _wire(endpoint: Endpoint) -> "Wire":
-    from duscode_anthropic.wire import MessagesWire
-
-    return MessagesWire(endpoint)
-
 
 _CLAUDE = [
     (r"claude-3-(?!7)", ""),
@@ -29,7 +17,7 @@ _ANTHROPIC = Vendor(
     depths=_CLAUDE,
     reports_limits=True,
 )
-_ENDPOINTS = Endpoints("anthropic", _wire, [_ANTHROPIC], Vendor("", depths=_CLAUDE))
+_ENDPOINTS = Endpoints("anthropic", "duscode_anthropic.wire:MessagesWire", [_ANTHROPIC], Vendor("", depths=_CLAUDE))
 
 
 @hook

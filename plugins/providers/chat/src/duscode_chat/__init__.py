@@ -1,19 +1,7 @@
 """Models behind the Chat Completions API: DeepSeek, OpenRouter and any compatible server."""
 
-from typing import TYPE_CHECKING
-
 from duscode.api import Secret, Session, hook
 from duscode.endpoints import Endpoint, Endpoints, Vendor
-
-if TYPE_CHECKING:
-    from duscode.wires import Wire
-
-
-def _wire(endpoint: Endpoint) -> "Wire":
-    from duscode_chat.wire import ChatWire
-
-    return ChatWire(endpoint)
-
 
 _VENDORS = [
     Vendor("custom", preference=10),
@@ -33,7 +21,7 @@ _VENDORS = [
         reports_limits=True,
     ),
 ]
-_ENDPOINTS = Endpoints("chat", _wire, _VENDORS, Vendor(""))
+_ENDPOINTS = Endpoints("chat", "duscode_chat.wire:ChatWire", _VENDORS, Vendor(""))
 
 
 @hook

@@ -1,19 +1,7 @@
 """Google's Gemini models, through their native API."""
 
-from typing import TYPE_CHECKING
-
 from duscode.api import Secret, Session, hook
 from duscode.endpoints import Endpoint, Endpoints, Vendor
-
-if TYPE_CHECKING:
-    from duscode.wires import Wire
-
-
-def _wire(endpoint: Endpoint) -> "Wire":
-    from duscode_gemini.wire import GeminiWire
-
-    return GeminiWire(endpoint)
-
 
 _DEPTHS = [
     (r"gemini-(1\.|2\.0)|gemma", ""),
@@ -32,7 +20,7 @@ _GEMINI = Vendor(
     other_key="GOOGLE_API_KEY",
     reports_limits=True,
 )
-_ENDPOINTS = Endpoints("gemini", _wire, [_GEMINI], Vendor("", depths=_DEPTHS))
+_ENDPOINTS = Endpoints("gemini", "duscode_gemini.wire:GeminiWire", [_GEMINI], Vendor("", depths=_DEPTHS))
 
 
 @hook

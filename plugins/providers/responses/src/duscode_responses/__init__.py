@@ -1,19 +1,7 @@
 """Models behind the Responses API: OpenAI, xAI and compatible servers."""
 
-from typing import TYPE_CHECKING
-
 from duscode.api import Secret, Session, hook
 from duscode.endpoints import Endpoint, Endpoints, Vendor
-
-if TYPE_CHECKING:
-    from duscode.wires import Wire
-
-
-def _wire(endpoint: Endpoint) -> "Wire":
-    from duscode_responses.wire import ResponsesWire
-
-    return ResponsesWire(endpoint)
-
 
 _GPT = [
     (r"^gpt-[34]|-chat\b", ""),
@@ -37,7 +25,7 @@ _VENDORS = [
     Vendor("openai", "https://api.openai.com/v1", 30, ("gpt-6-luna", "gpt-6.2-sol", "gpt-6.3-astra"), _GPT),
     Vendor("xai", "https://api.x.ai/v1", 50, ("grok-4.3", "grok-4.7", "grok-4.7"), _GROK),
 ]
-_ENDPOINTS = Endpoints("responses", _wire, _VENDORS, Vendor("", depths=_GPT + _GROK))
+_ENDPOINTS = Endpoints("responses", "duscode_responses.wire:ResponsesWire", _VENDORS, Vendor("", depths=_GPT + _GROK))
 
 
 @hook

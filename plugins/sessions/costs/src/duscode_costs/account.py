@@ -1,38 +1,33 @@
 """A session's charges: each goes to the ledger, to its task and to the tasks that this one works for."""
 
-from dataclasses import dataclass, field
 from typing import Any
 
-from duscode.api import Event, Reply, Session, Task, Usage
+from duscode.api import Event, Reply, Session, Task
 from duscode.events import RequestEnded, StepEnded
 from duscode_costs.ledger import Ledger
 from duscode_costs.prices import NANO, PriceList, dollars
 
 
-@dataclass
 class Charge:
-    model: str
-    purpose: str
-    usage: Usage
-    searches: int = 0
-    nano: int | None = None  # None while the price is unknown
-    saved: int = 0
-    assumed: int = 0  # what budgets count for a request whose server reported no usage
-    step: StepEnded | None = None  # of a step's request that gave a usable reply
+    def __init__(self, request: RequestEnded, searches: int) -> None:
+        self.model, self.purpose, self.usage, self.searches = request.model, request.purpose, request.usage, searches
+        self.nano: int | None = None  # None while the price is unknown
+        self.saved = 0
+        self.assumed = 0  # what budgets count for a request whose server reported no usage
+        self.step: StepEnded | None = None  # of a step's request that gave a usable reply
 
 
-@dataclass
 class Meter:
     """One task's charges."""
 
-    own: list[Charge] = field(default_factory=list)
-    helpers: list[Charge] = field(default_factory=list)  # of its workers
-    spent: int = 0
-    assumed: int = 0
-    unpriced: set[str] = field(default_factory=set)
-    raised: int = 0  # the budget, where the user raised it for this task
-    context: int = 0  # tokens at its start
-    estimate: tuple[int, int] | None = None
+    def __init__(self) -> None:
+        self.own: list[Charge] = []
+        self.helpers: list[Charge] = []  # of its workers
+        self.spent = self.assumed = 0
+        self.unpriced: set[str] = set()
+        self.raised = 0  # the budget, where the user raised it for this task
+        self.context = 0  # tokens at its start
+        self.estimate: tuple[int, int] | None = None
 
 
 class Account:
@@ -78,7 +73,7 @@ class Account:
 
     def observe(self, event: Event) -> None:
         if isinstance(event, RequestEnded):
-            charge = Charge(event.model, event.purpose, event.usage, self._searches)
+            charge = Charge(event, self._searches)
             charge.assumed = 0 if event.usage.input or event.usage.output else self.expected
             self._searches = self.expected = 0
             self.last = charge if event.purpose == "step" else self.last

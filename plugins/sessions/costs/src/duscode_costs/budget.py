@@ -37,10 +37,8 @@ class _Asking:
         self.lock = anyio.Lock()
 
 
-class _Declined:
-    """The user's no, for the rest of a task."""
-
-    stop: Stop | None = None
+class _Declined(dict[tuple[str, int], Stop]):
+    """The user's no to raising a budget, for the rest of a task."""
 
 
 async def admit(account: Account, request: Request) -> Stop | None:
@@ -56,7 +54,8 @@ async def admit(account: Account, request: Request) -> Stop | None:
         session.notify(f"The price of {model.id} is unknown, so budgets cannot count it. {advice}", "warning", True)
         return None
     prompt = rates.cost(usage)
-    least = prompt + rates.cost(Usage(output=min(request.max_output or _SHORT_REPLY, _SHORT_REPLY)))
+    wanted = request.max_output or _SHORT_REPLY  # a step can go on after a cut; a summary must be whole
+    least = prompt + rates.cost(Usage(output=min(wanted, _SHORT_REPLY) if request.purpose == "step" else wanted))
     if least and (stop := await _make_room(account, least)):
         return stop
     account.expected = least
@@ -120,13 +119,13 @@ async def _make_room(account: Account, needed: int) -> Stop | None:
     declined = payer.task.state(_Declined) if payer.task else _Declined()
     async with payer.state(_Asking).lock:
         while short := next((budget for budget in _budgets(account) if budget.left < needed), None):
-            if declined.stop:
-                return declined.stop
+            if (key := (short.name, short.limit)) in declined:
+                return declined[key]
             facts = f"{dollars(short.spent)} is spent, and the next request needs about {dollars(needed)}"
             reached = f"the {short.name} of {round_dollars(short.limit)}: {facts}."
             if not (limit := await _ask(account.session, short, needed, f"Reached {reached}")):
-                declined.stop = Stop(f"Stopped at {reached} {short.advice}")
-                return declined.stop
+                declined[key] = Stop(f"Stopped at {reached} {short.advice}")
+                return declined[key]
             short.raise_to(limit)
     return None
 
