@@ -22,7 +22,7 @@ PRICE = {"input": 1, "output": 10, "cacheRead": 0.1, "cacheWrite": 1.25}
 
 @pytest.fixture(autouse=True)
 def costs(dus):
-    dus.use("costs", "files", "modes", "anthropic")
+    dus.use("costs", "files", "anthropic")
     dus.configure(prices={"scripted/*": PRICE})
 
 
@@ -232,8 +232,8 @@ def test_a_budget_that_is_no_amount_is_refused(dus, amount):
 def test_a_summary_is_not_cut_to_fit_a_budget(dus):
     class Summing:
         @hook
-        async def before_step(self, session):
-            await session.models.complete("summary", "fast", "", [Note(text="Sum up")], max_output=3000)
+        async def before_step(self, task):
+            await task.session.models.complete("summary", "fast", "", [Note(text="Sum up")], max_output=3000)
 
     dus.add(Summing())
     dus.attended = False

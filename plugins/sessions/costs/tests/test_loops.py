@@ -8,7 +8,7 @@ READ = call("read_file", path="a")
 
 @pytest.fixture(autouse=True)
 def costs(dus):
-    dus.use("costs", "files", "modes", "shell")
+    dus.use("costs", "files", "shell")
     dus.write("a", "0")
 
 
@@ -28,7 +28,7 @@ def edit(old, new):
 )
 def test_a_loop_stops_a_run_that_nobody_attends(dus, steps, requests):
     dus.attended = False
-    report = dus.run("Go", *steps, mode="auto").report
+    report = dus.run("Go", *steps).report
     assert (report.status, len(dus.model.requests)) == (5, requests)
     assert "3 times" in report.reason
 
