@@ -32,7 +32,7 @@ class Indexed:
 
     def __init__(self, dus):
         self.dus = dus
-        dus.use("index", "files", "shell", "modes")
+        dus.use("index", "files", "shell", "modes", "guards")
         dus.configure(repoIndex={"wait": 60})
 
     def write(self, files):

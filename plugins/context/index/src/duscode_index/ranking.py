@@ -153,7 +153,8 @@ class Search:
                 return True
         for terms in key_words:
             together.update(entry >> 8 for entry in self._postings(terms[-1]))
-        return bool(self._wanted and (naming or together)) or max(together.values(), default=0) > len(key_words) * 2 / 3
+        most = max(together.values(), default=0)
+        return bool(self._wanted and naming + most) or most > len(key_words) * (0.5 if naming else 0.7)
 
     def _defining(self) -> Signal:
         """The files that define a compound name of the first line, be it written as one word or as two."""
