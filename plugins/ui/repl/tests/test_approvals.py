@@ -136,3 +136,30 @@ def test_a_first_run_sets_up_a_model_and_then_sends_the_message(dus, terminal):
     assert dus.server.requests[-1].json["model"] == "vast"
     assert dus.server.requests[-1].headers["authorization"] == "Bearer sk-typed-in-secret"
     assert b"in-secret" not in pty.raw
+
+
+def test_a_plan_is_shown_for_approval_and_stays_on_screen(dus, terminal):
+    dus.server.script(call("leave_plan", plan="# The way\n\n1. Write `a.txt`"), WRITE)
+    pty = terminal("--mode", "plan", "Plan it")
+    pty.card()
+    assert "1. Write a.txt" in pty.screen
+    pty.type("\r")
+
+    pty.wait("Done.")
+    pty.wait("  workspace · ")
+    assert pty.text.count("1. Write a.txt") == 1
+    assert (dus.repo / "a.txt").exists()
+
+
+def test_tab_sets_a_card_aside_for_a_side_question(dus, terminal):
+    dus.server.script(WRITE, "It is harmless.")
+    pty = terminal("Write it")
+    pty.card()
+    pty.type("\t")
+    pty.enter("/ask is it safe?")
+    pty.wait("It is harmless.")
+    assert not (dus.repo / "a.txt").exists()
+
+    pty.type("\t1")
+    pty.wait("Done.")
+    assert (dus.repo / "a.txt").exists()

@@ -127,6 +127,7 @@ def test_a_diff_numbers_its_lines_even_those_that_look_like_headers():
 
     assert plain(lines) == ["a.sql", "1   keep", "2 - -- old", "2 + ++ new"]
     assert (style_of("old", lines), style_of("new", lines)) == ("ansired", "ansigreen")
+    assert style_of("two", diff_lines(unified_diff("a", "x = one\n", "x = two\n"), 80)) == "ansigreen bold"
 
 
 def test_the_history_is_bounded_private_and_survives_a_damaged_line(tmp_path):

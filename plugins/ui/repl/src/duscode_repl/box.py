@@ -12,7 +12,7 @@ from duscode_repl.text import counted
 
 TOKEN = re.compile(r"\[(?:Paste|Image) #\d+[^\]\n]*\]")
 _WORD = re.compile(r'@"[^"\n]*$|\S*$')
-_FOLD_LINES, _FOLD_CHARACTERS = 8, 1000
+_FOLD_LINES, _FOLD_CHARACTERS, _LONGEST_EDITED = 8, 1000, 20_000
 
 
 class Message(NamedTuple):
@@ -76,13 +76,15 @@ class Box:
         self.buffer.insert_text(word if word.endswith("/") else f"{word} ")
 
     def paste(self, text: str) -> None:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
+        self.buffer.insert_text(self._folded(text.replace("\r\n", "\n").replace("\r", "\n")))
+
+    def _folded(self, text: str) -> str:
         lines = text.rstrip("\n").count("\n") + 1
-        if lines > _FOLD_LINES or len(text) > _FOLD_CHARACTERS:
-            size = counted(lines, "line") if lines > 1 else counted(len(text), "character")
-            self._pastes[token := f"[Paste #{len(self._pastes) + 1}: {size}]"] = text
-            text = token
-        self.buffer.insert_text(text)
+        if lines <= _FOLD_LINES and len(text) <= _FOLD_CHARACTERS:
+            return text
+        size = counted(lines, "line") if lines > 1 else counted(len(text), "character")
+        self._pastes[token := f"[Paste #{len(self._pastes) + 1}: {size}]"] = text
+        return token
 
     def attach(self, image: Json) -> None:
         self._images[token := f"[Image #{len(self._images) + 1}]"] = image
@@ -104,6 +106,8 @@ class Box:
 
     def give_back(self, *texts: str) -> None:
         """Puts text before whatever is being typed."""
+        text = "\n".join(filter(None, texts))
         for token, pasted in self._pastes.items():
-            texts = tuple(text.replace(pasted, token) for text in texts)
-        self.buffer.document = Document("\n".join(filter(None, [*texts, self.buffer.text])))
+            text = text.replace(pasted, token)
+        text = self._folded(text) if len(text) > _LONGEST_EDITED else text
+        self.buffer.document = Document("\n".join(filter(None, [text, self.buffer.text])))

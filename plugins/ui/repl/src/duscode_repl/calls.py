@@ -65,7 +65,8 @@ def ended_lines(event: Json, width: int, key: str, with_diff: bool = True) -> li
         body, hidden = body[:shown], max(0, len(body) - shown)
     elif ran:
         rows = _OWN_ROWS if event["origin"] == "user" else _OUTPUT_ROWS if status == "ok" else _ERROR_ROWS
-        body, hidden = [clip([*_BAR, (DIM, line)], width) for line in output[-rows:]], max(0, len(output) - rows)
+        style = "" if event["origin"] == "user" else DIM
+        body, hidden = [clip([*_BAR, (style, line)], width) for line in output[-rows:]], max(0, len(output) - rows)
     elif status != "ok":
         body = [row for line in output[:_ERROR_ROWS] for row in wrap([(DIM, line[:1000])], width, _BAR, _BAR)]
         hidden = max(0, len(output) - _ERROR_ROWS)

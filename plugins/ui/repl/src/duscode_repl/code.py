@@ -21,6 +21,7 @@ _STYLES = (
     (("Token.Generic.Heading", "Token.Generic.Subheading"), BOLD),
 )
 _LONGEST_LEXED = 4000  # characters; some lexers take quadratic time
+_WORD = re.compile(r"\w+|\W")
 _HUNK = re.compile(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
 
 
@@ -70,8 +71,8 @@ def diff_lines(diff: str, width: int, named: bool = True) -> list[Line]:
     digits = max((len(str(int(hunk[3]) + int(hunk[4] or 1))) for hunk in _HUNK.finditer(diff)), default=1)
     rows: list[Line] = []
     old = new = old_left = new_left = hunks = 0
-    before = ""
-    for line in lines:
+    before, partners = "", _partners(lines)
+    for index, line in enumerate(lines):
         sign, inside = line[:1], old_left > 0 or new_left > 0
         if hunk := _HUNK.match(line):
             old, old_left, new, new_left = (int(number or 1) for number in hunk.groups())
@@ -80,7 +81,7 @@ def diff_lines(diff: str, width: int, named: bool = True) -> list[Line]:
         elif inside and sign in ("+", "-", " ", ""):
             style = {"+": GOOD, "-": BAD}.get(sign, "")
             gutter = [(DIM, f"{old if sign == '-' else new:>{digits}} "), (style, f"{sign or ' '} ")]
-            rows += wrap([(style, line[1:])], width, gutter, words=False)
+            rows += wrap(_stressed(line[1:], partners.get(index), style), width, gutter, words=False)
             old, old_left = (old, old_left) if sign == "+" else (old + 1, old_left - 1)
             new, new_left = (new, new_left) if sign == "-" else (new + 1, new_left - 1)
         elif line.startswith("--- "):
@@ -91,6 +92,28 @@ def diff_lines(diff: str, width: int, named: bool = True) -> list[Line]:
         elif not line.startswith(("diff --git ", "index ")):
             rows += wrap([({"+": GOOD, "-": BAD}.get(sign, DIM), line)], width, words=False)
     return rows
+
+
+def _partners(lines: list[str]) -> dict[int, str]:
+    """Where as many lines come as go, the text that each replaces or is replaced by."""
+    partners: dict[int, str] = {}
+    for run in re.finditer(r"(-+)(\+*)", "".join(line[:1] or " " for line in lines)):
+        for index in range(*run.span(1)) if len(run[1]) == len(run[2]) else ():
+            partners |= {index: lines[index + len(run[1])][1:], index + len(run[1]): lines[index][1:]}
+    return partners
+
+
+def _stressed(text: str, other: str | None, style: str) -> Line:
+    """Sets off the words that differ, when the rest of the line stays."""
+    own, theirs = _WORD.findall(text), _WORD.findall(other or "")
+    start = _shared(own, theirs)
+    end = len(own) - _shared(own[start:][::-1], theirs[start:][::-1])
+    head, changed, tail = ("".join(words) for words in (own[:start], own[start:end], own[end:]))
+    return [(style, head), (f"{style} {BOLD}", changed), (style, tail)] if (head + tail).strip() else [(style, text)]
+
+
+def _shared(one: list[str], other: list[str]) -> int:
+    return next((n for n, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other)))
 
 
 def diff_counts(diff: str) -> Line:

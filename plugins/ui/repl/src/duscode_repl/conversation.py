@@ -3,9 +3,17 @@
 from contextlib import suppress
 from typing import Any
 
+import anyio
+
 from duscode.protocol import Client, Json, RequestFailed
 
-MODES = ("ask", "workspace", "auto", "plan")  # in the order that the mode key goes through
+MODES = {  # in the order that the mode key goes through
+    "ask": "asks before changes",
+    "workspace": "works inside the project unasked",
+    "auto": "works anywhere unasked",
+    "plan": "only reads and plans",
+}
+_PASSING = 0.8  # seconds
 _OF_FIRST_SESSION = ("worktree",)  # flags that must not act again at each switch
 
 
@@ -18,6 +26,7 @@ class Conversation:
         self.commands: dict[str, str] = {}
         self.context = self.window = 0
         self.kept = self.working = False
+        self.wanted_mode = ""  # chosen with the key, and not yet in force
         self.named_model: str | None = None
         self.questions_at_opening: list[Json] = []
 
@@ -46,6 +55,14 @@ class Conversation:
 
     async def refresh(self) -> None:
         self._note(await self.request("session/info"))
+
+    async def send(self, text: str, images: list[Json], intent: str | None) -> None:
+        before, self.working = self.working, True  # so that Stop works before the first event
+        try:
+            await self.request("session/send", text=text, images=images, intent=intent)
+        except RequestFailed:
+            self.working = before
+            raise
 
     async def history(self, limit: int) -> tuple[list[Json], bool]:
         """Its latest events, and whether there are earlier ones."""
@@ -87,11 +104,21 @@ class Conversation:
             case "inbox.changed":
                 self.waiting = event["waiting"]
 
-    async def next_mode(self) -> None:
-        before = self.status.get("mode", "")
-        mode = self.status["mode"] = MODES[(MODES.index(before) + 1) % len(MODES)] if before in MODES else MODES[0]
-        try:
-            await self.request("command/run", words=["mode", mode])
-        except RequestFailed:
-            self.status["mode"] = before
-            raise
+    @property
+    def mode(self) -> str:
+        return self.wanted_mode or self.status.get("mode", "")
+
+    def want_next_mode(self) -> str:
+        modes = list(MODES)
+        self.wanted_mode = modes[(modes.index(self.mode) + 1) % len(modes)] if self.mode in modes else modes[0]
+        return self.wanted_mode
+
+    async def change_mode(self, mode: str) -> None:
+        if mode == "auto" and self.working:  # on the way to another mode, it must not let a call through
+            await anyio.sleep(_PASSING)
+        if self.wanted_mode == mode:
+            try:
+                await self.request("command/run", words=["mode", mode])
+                self.status["mode"] = mode
+            finally:
+                self.wanted_mode = "" if self.wanted_mode == mode else self.wanted_mode

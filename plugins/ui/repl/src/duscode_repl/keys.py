@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import anyio
 from prompt_toolkit.application import in_terminal
-from prompt_toolkit.document import Document
 from prompt_toolkit.filters import Condition, FilterOrBool, is_searching, vi_insert_mode, vi_mode
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.key_binding.vi_state import InputMode
@@ -14,6 +13,7 @@ from prompt_toolkit.search import SearchDirection, start_search, stop_search
 from duscode.api import UsageError
 from duscode_repl import desktop
 from duscode_repl.box import Message
+from duscode_repl.conversation import MODES
 from duscode_repl.repl import Repl
 from duscode_repl.submit import Submitter
 
@@ -93,9 +93,9 @@ class Keymap:
     def _tab(self, event: KeyPressEvent) -> None:
         if self._box.menu_open:
             self._box.accept()
-        elif self._questions.current and self._box.buffer.text:
-            self._questions.current.focused = self._questions.current.seen
-        elif not self._box.buffer.text and self._repl.transcript.actions and not self._questions.current:
+        elif question := self._questions.current:
+            question.focused, question.set_aside = question.seen, False
+        elif not self._box.buffer.text and self._repl.transcript.actions:
             self._repl.spawn(self._submitter.choose_action)
 
     def _rewind(self, event: KeyPressEvent) -> None:
@@ -109,7 +109,8 @@ class Keymap:
             with anyio.CancelScope() as self._repl.editor:
                 async with in_terminal():
                     text = await desktop.edit(self._box.unfolded(), self._repl.start.terminal.env)
-                self._box.buffer.document = Document(text)
+                self._box.buffer.text = ""
+                self._box.give_back(text)
         finally:
             self._repl.editor = None
 
@@ -121,6 +122,7 @@ class Keymap:
         on_card = Condition(lambda: bool(questions.active))
         self._bind("enter", self._answer, on_card)
         self._bind("c-j", self._answer, on_card)
+        self._bind("tab", lambda event: questions.set_aside(), on_card)
         self._bind(
             Keys.BracketedPaste, lambda event: questions.field.insert_text(" ".join(event.data.split())), on_card
         )
@@ -129,7 +131,6 @@ class Keymap:
             ("c-p", -1),
             ("down", 1),
             ("c-n", 1),
-            ("tab", 1),
             ("pageup", -10),
             ("pagedown", 10),
         ):
@@ -157,7 +158,7 @@ class Keymap:
         )
         stoppable = Condition(lambda: repl.busy or bool(self._questions.current) or self._box.menu_open)
         self._action("stop", self._stop, stoppable & ~leaves_insert_mode & ~is_searching)
-        self._action("mode", lambda event: repl.spawn(repl.conversation.next_mode), True)
+        self._action("mode", self._next_mode, True)
         self._action("expand", lambda event: repl.transcript.expand(), True)
         self._action("thinking", self._toggle_thinking, True)
         self._bind("c-c", self._interrupt, ~is_searching)
@@ -188,6 +189,11 @@ class Keymap:
             repl.leave()
         else:
             repl.hint = _AGAIN
+
+    def _next_mode(self, event: KeyPressEvent) -> None:
+        mode = self._repl.conversation.want_next_mode()
+        self._repl.hint = MODES[mode]
+        self._repl.spawn(self._repl.conversation.change_mode, mode)
 
     def _toggle_thinking(self, event: KeyPressEvent) -> None:
         transcript = self._repl.transcript

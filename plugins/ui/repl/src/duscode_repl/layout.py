@@ -179,29 +179,29 @@ class LiveArea:
 
     def _status(self) -> Line:
         conversation, width = self._repl.conversation, self._screen.width
-        status = dict(conversation.status)
-        mode, cost = status.pop("mode", ""), status.pop("cost", "")
-        status.pop("activity", "")
+        others = [text for key, text in conversation.status.items() if key not in ("mode", "cost", "activity")]
         used = 100 * conversation.context / conversation.window if conversation.window else 0
-        fields = [
-            (_MODE_STYLES.get(mode, ""), mode),
-            (DIM, conversation.model if width >= 70 else conversation.model.rpartition("/")[2]),
-            (DIM, conversation.branch),
-            (WARN if used >= 80 else DIM, f"{max(1, used):.0f}% context" if used else ""),
-            (DIM, cost),
-            *((DIM, text) for text in status.values()),
+        fields = [  # with the order in which a narrow window drops them, highest first
+            (0, _MODE_STYLES.get(conversation.mode, ""), conversation.mode),
+            (3, DIM, conversation.model if width >= 70 else conversation.model.rpartition("/")[2]),
+            (4, DIM, conversation.branch),
+            (1, WARN if used >= 80 else DIM, f"{max(1, used):.0f}% context" if used else ""),
+            (2, DIM, conversation.status.get("cost", "")),
+            *((5, DIM, text) for text in others),
         ]
+        fields, hint = [field for field in fields if field[2]], self._hint()
+        while (
+            len(fields) > 1 and sum(cells(text) + 3 for *_, text in fields) + cells(hint) + 2 * bool(hint) > width + 1
+        ):
+            fields.remove(max(reversed(fields), key=lambda field: field[0]))
         line: Line = []
-        for style, text in fields:
-            line += [(DIM, " · " if line else "  "), (style, text)] if text else []
-        hint = self._hint()
-        if hint and width_of(line) + cells(hint) + 3 > width:
-            return clip([(WARN, f"  {hint}")], width)
+        for _, style, text in fields:
+            line += [(DIM, " · " if line else "  "), (style, text)]
         return clip([*line, (WARN, f"   {hint}")] if hint else line, width)
 
     def _hint(self) -> str:
         repl, question = self._repl, self._questions.current
-        if question and not question.focused and repl.box.buffer.text:
+        if question and not question.focused and (question.set_aside or repl.box.buffer.text):
             return "tab to answer"
         if question and question.focused:
             return repl.hint or f"{repl.key_name('stop')} to {'cancel' if question.expected else 'stop'}"

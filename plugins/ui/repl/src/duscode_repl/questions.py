@@ -27,6 +27,7 @@ class Question:
     chosen: int = 0
     shown_at: float = 0.0
     focused: bool = False
+    set_aside: bool = False  # the user went to the message box, and comes back when they choose
     printed: bool = False  # it is too tall to redraw, so all but its options went to the scrollback
     _drawn: tuple[int, list[Line]] | None = None
 
@@ -132,6 +133,8 @@ class Question:
         if self.asked["secret"] or not (option or answer.get("text")):
             return []
         title = [] if self.printed else paragraphs(self.asked["title"], width, "", [(WARN, "? ")])
+        if self.asked["call"] and self.asked["body"] and not self.printed:  # such as a plan, which is needed again
+            title = self.top(width)
         return title + paragraphs(option["label"] if option else answer["text"], width, ACCENT)
 
 
@@ -155,7 +158,12 @@ class Questions:
 
     def add(self, question: Question) -> None:
         if all(other.asked["id"] != question.asked["id"] for other in self.waiting):
-            self.waiting.append(question)
+            urgent = question.expected and not self.active  # what the user just asked for comes first
+            self.waiting.insert(0 if urgent else len(self.waiting), question)
+
+    def set_aside(self) -> None:
+        if question := self.active:
+            question.focused, question.set_aside = False, True
 
     def remove(self, id: str) -> Question | None:
         found = next((question for question in self.waiting if question.asked["id"] == id), None)
@@ -177,7 +185,7 @@ class Questions:
 
     def settle_focus(self, last_key: float, drafting: bool) -> None:
         """Keys meant for the message box must never answer, so a card waits until the box is empty and quiet."""
-        if (question := self.current) and not question.focused:
+        if (question := self.current) and not question.focused and not question.set_aside:
             now = time.monotonic()
             question.shown_at = question.shown_at or now
             question.focused = not drafting and (question.expected or now - max(question.shown_at, last_key) >= QUIET)

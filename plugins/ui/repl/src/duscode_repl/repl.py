@@ -8,6 +8,7 @@ from typing import Any
 
 import anyio
 from anyio.abc import TaskGroup
+from prompt_toolkit.key_binding.vi_state import InputMode
 
 from duscode.api import Asked, DusError, Option, Start
 from duscode.protocol import Json, RequestFailed
@@ -94,7 +95,7 @@ class Repl:
         moved = False
         while True:
             await anyio.sleep(0.1)
-            unsettled = self.questions.current and not self.questions.active
+            unsettled = (card := self.questions.current) and not card.focused and not card.set_aside
             moving = bool(unsettled or self.hint or (self.busy and not self.questions.current))
             if moving or moved:
                 self.screen.invalidate()
@@ -235,7 +236,8 @@ class Repl:
 
     def _prepare_question(self) -> None:
         """Nothing of a card is cut off: what the window cannot hold goes to the scrollback."""
-        self.questions.settle_focus(self.screen.keyboard.last_key, bool(self.box.buffer.text))
+        drafting = bool(self.box.buffer.text) or self.screen.layout.is_searching
+        self.questions.settle_focus(self.screen.keyboard.last_key, drafting)
         width, height = self.screen.width, self.screen.height
         question = self.questions.current
         if (
@@ -249,15 +251,17 @@ class Repl:
         self.focus()
 
     def focus(self) -> None:
-        if not self.screen.layout.is_searching:
-            self.screen.layout.focus(self.questions.field if self.questions.active else self.box.buffer)
+        layout, buffer = self.screen.layout, self.questions.field if self.questions.active else self.box.buffer
+        if not layout.is_searching and layout.current_buffer is not buffer:
+            layout.focus(buffer)
+            self.screen.vi_state.input_mode = InputMode.INSERT
 
     # Acting
 
     async def send(self, message: Message, intent: str | None = None) -> None:
         try:
             await self.ready.wait()
-            await self.conversation.request("session/send", text=message.text, images=message.images, intent=intent)
+            await self.conversation.send(message.text, message.images, intent)
         except BaseException:
             self.box.give_back(message.text)
             raise

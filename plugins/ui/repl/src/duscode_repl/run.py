@@ -142,6 +142,7 @@ async def _hand_over(repl: Repl, working: bool) -> None:
     async with connect_to_daemon(repl.start.terminal.env, start=True) as client:
         conversation.client = client
         await conversation.open(conversation.id)
-        for letter in [{"text": _GO_ON, "intent": None}] * working + waiting:
-            await conversation.request("session/send", text=letter["text"], intent=letter["intent"])
-            conversation.working = True
+        if working:
+            await conversation.send(_GO_ON, [], None)
+        for letter in waiting:
+            await conversation.send(letter["text"], [], letter["intent"])

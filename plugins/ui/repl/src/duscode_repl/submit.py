@@ -132,7 +132,7 @@ async def _help(repl: Repl, rest: str) -> None:
         rows.append([f"/{first}", " · ".join(filter(None, [commands.get(first), others]))])
     keys = [[repl.key_name(action), help] for action, (_, help) in ACTIONS.items()]
     keys += [
-        ["tab", "Complete; on an empty line, choose one of the latest actions"],
+        ["tab", "Complete; go between a card and the message; else choose one of the latest actions"],
         ["up", "Earlier messages; first, one that still waits"],
         ["esc esc", "Between tasks: go back to an earlier message"],
         ["ctrl+c", "Clear the line; else stop; else, twice, leave"],

@@ -47,6 +47,7 @@ class Transcript:
         self.running: dict[str, Running] = {}
         self.actions: list[Json] = []  # of the latest card that had any
         self.printed_diffs: set[str] = set()  # calls whose approval was too long to be anywhere but in the scrollback
+        self._asking: set[str] = set()  # calls that are nothing but a question, whose answer is printed
         self.last_reply = ""
         self._pinned: dict[str, Json] = {}
         self._folds: deque[Callable[[int], list[Line]]] = deque(maxlen=_FOLDS)
@@ -72,12 +73,12 @@ class Transcript:
 
     def typed(self, text: str, tags: str = "") -> None:
         """The user's own words."""
-        whole = partial(paragraphs, text, style=BOLD, first=[(f"{ACCENT} {BOLD}", PROMPT)])
-        lines = whole(self._width())
-        if len(lines) > _MESSAGE_ROWS + 1:
-            more = f"  … {counted(len(lines) - _MESSAGE_ROWS, 'more line')} ({self._key})"
-            lines[_MESSAGE_ROWS:] = [clip([(DIM, more)], self._width())]
-            self._fold(whole)
+        width, lay_out = self._width(), partial(paragraphs, style=BOLD, first=[(f"{ACCENT} {BOLD}", PROMPT)])
+        lines = lay_out(start := text[: 2 * _MESSAGE_ROWS * width], width)
+        if len(lines) > _MESSAGE_ROWS + 1 or start != text:
+            size = counted(text.count("\n") + 1, "line") if "\n" in text else counted(len(text), "character")
+            lines[_MESSAGE_ROWS:] = [clip([(DIM, f"  … {size} in all ({self._key})")], width)]
+            self._fold(partial(lay_out, text))
         self.block(lines + (paragraphs(tags, self._width(), DIM) if tags else []))
 
     def view(self, view: Json) -> None:
@@ -129,6 +130,8 @@ class Transcript:
                 self._end_reply()
                 self._streamed, self._retry_at = False, time.monotonic() + event["wait"]
                 self.notice(f"{event['reason']}{void} Trying again.", "warning")
+            case "question.asked" if event["call"]:
+                self._asking.add(event["call"])
             case "call.started":
                 self.running[event["call"]] = Running(event)
             case "call.streamed" if event["call"] in self.running:
@@ -203,7 +206,9 @@ class Transcript:
     def _end_call(self, event: Json) -> None:
         self.running.pop(event["call"], None)
         self._tall_output = False
-        if event["name"] in ("plan", "ask_user") and event["status"] == "ok":  # the checklist or the card says it all
+        said_already = event["name"] == "plan" or event["call"] in self._asking
+        self._asking.discard(event["call"])
+        if said_already and event["status"] == "ok" and not event["diff"] and "exit_code" not in event["data"]:
             return
         lines = ended_lines(event, self._width(), self._key, event["call"] not in self.printed_diffs)
         self.printed_diffs.discard(event["call"])

@@ -1,11 +1,14 @@
 """The views that commands and plugins show, as lines."""
 
+import re
+
 from duscode.protocol import Json
 from duscode_repl.code import code_lines, diff_lines
 from duscode_repl.markdown import markdown_lines
 from duscode_repl.tables import table_lines
 from duscode_repl.text import ACCENT, BAD, BOLD, DIM, GOOD, WARN, Line, indented, paragraphs, wrap
 
+_FIGURE = re.compile(r"\$?[\d,.]*%?")
 _ITEMS = {
     "pending": ("☐", DIM, ""),
     "active": ("▸", ACCENT, BOLD),
@@ -19,7 +22,8 @@ def view_lines(view: Json, width: int, unfold: bool = False) -> list[Line]:
     match view:
         case {"view": "table"}:
             head, *body = ([[("", cell)] for cell in row] for row in (view["columns"], *view["rows"]))
-            return table_lines(head, body, width)
+            columns = enumerate(zip(*view["rows"], strict=False))
+            return table_lines(head, body, width, [n for n, cells in columns if all(map(_FIGURE.fullmatch, cells))])
         case {"view": "checklist"}:
             lines: list[Line] = []
             for state, text in view["items"]:
