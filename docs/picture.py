@@ -74,7 +74,7 @@ def svg(capture: str, colours: dict[str, str] = DARK) -> str:
 
 def prepare(dus: Harness) -> None:
     dus.use("*")
-    dus.env["HOME"] = str(dus.root)  # so that the project shows as ~/repo
+    dus.repo = dus.repo.rename(dus.home / "shop")
     dus.env["PATH"] = f"{Path(sys.executable).parent}:{dus.env['PATH']}"
     dus.write(".gitignore", "__pycache__/\n.pytest_cache/\n")
     dus.write("pyproject.toml", "[tool.pytest.ini_options]\n")
