@@ -1,0 +1,144 @@
+"""The verification gate: runs the project's checks, and shows the Proof of Work."""
+
+from typing import TYPE_CHECKING, Any
+
+from pydantic import Field
+
+from duscode.api import (
+    Allow,
+    Args,
+    Call,
+    Command,
+    Continue,
+    Effect,
+    Finding,
+    Health,
+    Result,
+    Rule,
+    Service,
+    Session,
+    Settings,
+    Task,
+    Tool,
+    ToolError,
+    hook,
+)
+from duscode.contracts import Checks
+from duscode.effects import only_reads
+
+if TYPE_CHECKING:
+    from duscode_verify.gate import Gate
+    from duscode_verify.running import Job
+
+
+class VerifySettings(Settings):
+    checks: list[str] | None = Field(None, description="Shell commands that check the project; replaces detection")
+    check_timeout: float = Field(600, gt=0, description="Seconds that one check may take")
+    check_rounds: int = Field(3, ge=0, le=10, description="How often failures go back to the model")
+
+
+class Watch:
+    """What the gate knows of a task before it has loaded."""
+
+    def __init__(self) -> None:
+        self.settings: dict[str, Any] = {}  # as at the start, whatever the task does to them
+        self.calls: list[Call] = []  # those that may have changed something
+        self.gate: Gate | None = None
+
+
+class Jobs(dict[str, "Job"]):
+    """The checks that the gate has asked for. The tool runs nothing else, so the model cannot use it."""
+
+
+class CheckArgs(Args):
+    command: str
+    job: str
+
+
+class CheckTool(Tool[CheckArgs]):
+    name, args, listing = "check", CheckArgs, "unlisted"
+    description = "Used by Duscode alone."
+
+    def effects(self, args: CheckArgs, call: Call) -> list[Effect]:
+        if call.origin != "check" or args.job not in call.session.state(Jobs):
+            raise ToolError("Only Duscode runs this tool, when you finish. Use a command to run tests yourself.")
+        return call.session.state(Jobs)[args.job].effects(call.session)
+
+    async def run(self, args: CheckArgs, call: Call) -> Result:
+        return await call.session.state(Jobs)[args.job].run(call)
+
+
+@hook
+def settings_models() -> type[Settings]:
+    return VerifySettings
+
+
+@hook
+def tools() -> CheckTool:
+    return CheckTool()
+
+
+@hook
+def permission_rules() -> Rule:
+    return _approved_checks
+
+
+def _approved_checks(effect: Effect, call: Call) -> Allow | None:
+    if call.origin != "check" or call.name != CheckTool.name:
+        return None
+    job = call.session.state(Jobs).get(call.args.get("job", ""))
+    return Allow("you approved this project's checks") if job and job.approved else None
+
+
+@hook
+def services() -> Service:
+    def make(session: Session) -> Checks:
+        from duscode_verify.commands import SessionChecks
+
+        return SessionChecks(session)
+
+    return Service(Checks, make)
+
+
+@hook
+def commands() -> list[Command]:
+    from duscode_verify.commands import COMMANDS
+
+    return COMMANDS
+
+
+@hook
+async def health(session: Session) -> Health:
+    from duscode_verify.commands import report_health
+
+    return await report_health(session)
+
+
+@hook
+def before_task(task: Task) -> None:
+    task.state(Watch).settings = task.session.settings.values
+
+
+@hook
+def after_call(call: Call) -> None:
+    ran = call.result and call.result.status in ("ok", "error", "stopped")
+    acts = call.changed or not only_reads(call.effects)
+    if call.task and call.origin != "check" and ran and acts:
+        call.task.state(Watch).calls.append(call)
+
+
+@hook(trylast=True)  # after plugins that may still change files
+async def before_finish(task: Task) -> list[Finding | Continue]:
+    if not (task.state(Watch).calls or task.files):
+        return []
+    from duscode_verify.finishing import finish
+
+    return await finish(task)
+
+
+@hook(trylast=True)
+async def after_task(task: Task) -> None:
+    if task.files or task.state(Watch).gate:
+        from duscode_verify.proof import show_proof
+
+        await show_proof(task)

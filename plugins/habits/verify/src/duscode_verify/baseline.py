@@ -1,0 +1,177 @@
+"""Runs a check on other files than the checkout's, in surroundings that are otherwise the same.
+
+Where a sandbox can, those files are mounted at the checkout's own path, so that an editable install or a linked
+package leads to them. Elsewhere they stay in their scratch folder, and such links are pointed there.
+"""
+
+import json
+import os
+import shutil
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import anyio
+
+from duscode.api import Session
+from duscode.contracts import CheckRun, FileChange, Sandbox
+from duscode_verify.dependencies import last_installed
+from duscode_verify.detection import Check, parsed
+from duscode_verify.files import CACHES, folders_above, holds_dependencies, read_text
+from duscode_verify.running import Job, Runner
+from duscode_verify.start import Start
+
+_MOST_COPIED_BYTES, _MOST_COPIED_FILES = 512 * 2**20, 20_000
+#: Python runs this after it has read the .pth files and finders that editable installs leave.
+_REDIRECT = """\
+import os, sys
+root, tree, leak = {!r}, {!r}, {!r}
+def moved(path):
+    inside = isinstance(path, str) and (path + "/").startswith(root + "/") and "/site-packages" not in path
+    return tree + path[len(root):] if inside and "/lib/python" not in path else path
+sys.path[:] = map(moved, sys.path)
+for name, module in list(sys.modules.items()):
+    if name.startswith("__editable__") and hasattr(module, "MAPPING"):
+        module.MAPPING.update({{key: moved(path) for key, path in module.MAPPING.items()}})
+def watch(event, args):
+    path = getattr(args[0], "co_filename", "") if event == "exec" else ""
+    if moved(path) != path and "/bin/" not in path:
+        open(leak, "w").close()
+sys.addaudithook(watch)
+"""
+
+
+class Stage:
+    """Completes a snapshot with what snapshots leave out: dependencies and other ignored files."""
+
+    def __init__(self, root: Path, tree: Path, since: float, changes: Sequence[FileChange], mounting: bool) -> None:
+        self._root, self._tree, self._since, self._mounting = root, tree, since, mounting
+        self._changed = {change.path for change in changes}
+        self._around_changes = {folder for path in self._changed for folder in folders_above(path)}
+        self._bytes = self._files = 0
+        self.mounts: list[tuple[Path, Path]] = [(tree, root)]
+        self.doubt = ""
+
+    def complete(self, folder: str = "") -> None:
+        for entry in list(os.scandir(self._root / folder)):
+            path = os.path.join(folder, entry.name)
+            source, target = self._root / path, self._tree / path
+            if entry.name in CACHES or path in self._changed:
+                continue
+            with suppress(FileNotFoundError, PermissionError):
+                if os.path.islink(target):
+                    if os.readlink(target) == str(source):  # too large for a snapshot
+                        target.unlink()
+                        self._share(path)
+                elif os.path.lexists(target):
+                    if entry.is_dir(follow_symlinks=False) and target.is_dir():
+                        self.complete(path)
+                elif entry.name == ".git":
+                    if self._mounting:
+                        self._share(path)
+                elif entry.is_symlink():
+                    target.symlink_to(self._redirected(source))
+                elif entry.is_dir():
+                    self._add_folder(path)
+                elif entry.is_file() and (status := entry.stat()).st_ctime < self._since:
+                    # A file written since may have been built from the new code.
+                    self._bytes, self._files = self._bytes + status.st_size, self._files + 1
+                    if self._bytes > _MOST_COPIED_BYTES or self._files > _MOST_COPIED_FILES:
+                        self.doubt = "the ignored files are too many to copy"
+                    else:
+                        shutil.copy2(source, target)
+
+    def _add_folder(self, path: str) -> None:
+        source, target = self._root / path, self._tree / path
+        if holds_dependencies(source):
+            self._share(path)
+            if last_installed(source) >= self._since:
+                self.doubt = f"packages were installed in {path} since"
+        elif not (source / "CACHEDIR.TAG").exists() and not (source / ".git").is_file():
+            target.mkdir()
+            self.complete(path)
+            if path in self._around_changes and not os.listdir(target):
+                target.rmdir()
+
+    def _share(self, path: str) -> None:
+        source, target = self._root / path, self._tree / path
+        if self._mounting:
+            target.mkdir() if source.is_dir() else target.touch()
+            self.mounts.append((source, source))
+        elif source.name == "node_modules" or source.name.startswith("@"):
+            target.mkdir()
+            for name in os.listdir(source):
+                if (source / name).is_symlink():
+                    (target / name).symlink_to(self._redirected(source / name))
+                else:
+                    self._share(f"{path}/{name}")
+        else:
+            target.symlink_to(source)
+
+    def _redirected(self, link: Path) -> str:
+        real = link.resolve()
+        if self._mounting:
+            return os.readlink(link)
+        return str(self._tree / real.relative_to(self._root) if real.is_relative_to(self._root) else real)
+
+    def bring_in(self, changes: Sequence[FileChange], pinned: Collection[str]) -> None:
+        """Applies the task's changes, but for those to what defines the check."""
+        for change in changes:
+            source, target = self._root / change.path, self._tree / change.path
+            if not target.parent.resolve().is_relative_to(self._tree):
+                continue
+            if change.path in pinned:
+                if target.name == "package.json" and (package := parsed(json.loads, read_text(source))):
+                    package["scripts"] = parsed(json.loads, read_text(target), "scripts")
+                    target.unlink()
+                    target.write_text(json.dumps(package))
+                continue
+            with suppress(OSError):
+                target.unlink()
+            if change.status != "deleted":
+                with suppress(OSError):
+                    target.parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copy(source, target, follow_symlinks=False)
+
+
+async def run_elsewhere(
+    session: Session,
+    runner: Runner,
+    start: Start,
+    changes: Sequence[FileChange],
+    check: Check,
+    *,
+    pinned: Collection[str] = (),
+    seconds: float = 0,
+) -> CheckRun | None:
+    """On the files as they were. With `pinned`, on the files as they are, but for those."""
+    root, sandbox = runner.root, session.service(Sandbox)
+    mounting = bool(sandbox and not await sandbox.problem())
+    async with start.tree() as tree:
+        if not tree or not (tree / check.folder).is_dir():
+            return None
+        stage = Stage(root, tree, float("inf") if pinned else start.time, changes, mounting)
+        await anyio.to_thread.run_sync(stage.complete)
+        if pinned:
+            await anyio.to_thread.run_sync(stage.bring_in, changes, pinned)
+        if check.targets:
+            check = replace(check, targets=tuple(t for t in check.targets if (tree / check.folder / t).exists()))
+            if not check.targets:
+                return CheckRun(0, "", {})
+        label = "  # as the check was before the changes" if pinned else "  # on the files as they were"
+        job, leak = Job(check, root, seconds or runner.seconds, label=label), tree.parent / "leak"
+        # Neither may write the old state into what the user's next build uses.
+        env = {"UV_NO_SYNC": "1", "CARGO_TARGET_DIR": str((root if mounting else tree) / check.folder / "target")}
+        if mounting:
+            job.mounts = stage.mounts
+        else:
+            (startup := tree.parent / "startup").mkdir()
+            (startup / "sitecustomize.py").write_text(_REDIRECT.format(str(root), str(tree), str(leak)))
+            job.relocated, env["PYTHONPATH"] = tree, str(startup)
+        job.env = env
+        run = await runner.run(job)
+        if not job.started:
+            return None
+        leaked = "it loaded code from the changed folder" if leak.exists() else ""
+        return run._replace(doubt=leaked or stage.doubt or run.doubt)
