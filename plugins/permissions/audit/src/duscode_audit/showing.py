@@ -22,8 +22,10 @@ class AuditArgs(Args):
 
 async def _show(session: Session, args: AuditArgs) -> Output:
     shown: deque[tuple[dict[str, Any], list[str]]] = deque(maxlen=args.last or None)
-    damaged = 0
-    with suppress(FileNotFoundError), file_of(session).open("rb") as lines:
+    damaged, file = 0, file_of(session, session.id)
+    if not session.log.kept and not file.exists():  # on the command line; the session may be running elsewhere
+        file = file_of(session, session.engine.latest(session.folder))
+    with suppress(FileNotFoundError), file.open("rb") as lines:
         for line in filter(bytes.strip, lines):
             try:
                 entry = json.loads(line)
@@ -32,7 +34,7 @@ async def _show(session: Session, args: AuditArgs) -> Output:
             except (ValueError, KeyError, TypeError):
                 damaged += 1
     if damaged:
-        session.notify(f"Skipped {damaged} damaged line(s) of {file_of(session)}.", "warning")
+        session.notify(f"Skipped {damaged} damaged line(s) of {file}.", "warning")
     table = Table(columns=["Time", "Mode", "Operation", "Ended", "Decided by"], rows=[row for _, row in shown])
     view = table if shown else Text(text="No such operation is recorded for this session.")
     return Output(view=view, data=[entry for entry, _ in shown])
@@ -54,4 +56,4 @@ def _short(text: str) -> str:
     return text if len(text) <= _WIDEST else f"{text[: _WIDEST - 1]}…"
 
 
-AUDIT = Command("audit", "Show what this session did, and what allowed or refused it", _show, AuditArgs, resumes=True)
+AUDIT = Command("audit", "Show what this session did, and what allowed or refused it", _show, AuditArgs)

@@ -13,8 +13,8 @@ VERSION = 1
 _LONGEST_TITLE = 20_000
 
 
-def file_of(session: Session) -> Path:
-    return session.project.private("audit") / f"{session.id}.jsonl"
+def file_of(session: Session, id: str) -> Path:
+    return session.project.private("audit") / f"{id}.jsonl"
 
 
 class Trail:
@@ -56,7 +56,7 @@ class Trail:
     def _open(self, session: Session) -> int:
         if self._descriptor >= 0 and os.fstat(self._descriptor).st_nlink:
             return self._descriptor
-        opened = os.open(file_of(session), os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+        opened = os.open(file_of(session, session.id), os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW, 0o600)
         if self._descriptor >= 0:  # as after `git clean -x`: what was written so far is still ours to copy
             os.write(opened, os.pread(self._descriptor, os.fstat(self._descriptor).st_size, 0))
             os.close(self._descriptor)

@@ -14,7 +14,7 @@ _MOST_NAMED = 3
 async def loss(effect: Act, call: Call) -> Verdict | None:
     session = call.session
     folder = effect.by.folder if effect.by and effect.by.folder.is_dir() else session.folder
-    named = [e.path for e in call.effects if isinstance(e, Read) and e.by is effect.by]
+    named = [e.path for e in call.effects if isinstance(e, Read) and e.by is effect.by and e.path != folder]
     if not effect.by or any("…" in word for word in effect.by.argv):
         named = []
     discards = effect.name == Deed.DISCARD

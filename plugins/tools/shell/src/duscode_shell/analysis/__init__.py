@@ -10,12 +10,13 @@ from duscode_shell.analysis.findings import MOST_BYTES, Findings, TooLarge
 from duscode_shell.analysis.options import Table
 from duscode_shell.analysis.script import Shell
 from duscode_shell.analysis.syntax import new_parser
+from duscode_shell.analysis.vocabulary import checked
 from duscode_shell.table import PROGRAMS
 
 
 class Analyser:
     def __init__(self, programs: Iterable[Program] = ()) -> None:
-        self._parser, self._table = new_parser(), Table([*PROGRAMS, *programs])
+        self._parser, self._table = new_parser(), Table([*PROGRAMS, *map(checked, programs)])
 
     def effects(self, command: str, folder: Path, root: Path, env: Mapping[str, str]) -> list[Effect]:
         if len(command) > MOST_BYTES or len(command.encode(errors="replace")) > MOST_BYTES:

@@ -5,17 +5,17 @@ from collections.abc import Iterator
 
 from duscode.programs import Deed
 
-_SQL_NOISE = re.compile(r"'(?:[^']|'')*'|--[^\n]*|/\*(?!!).*?\*/", re.DOTALL)
+_SQL_NOISE = re.compile(r"'[^']*'|--[^\n]*|/\*(?!!).*?(?:\*/|\Z)", re.DOTALL)
 _DESTROYS = re.compile(
     r"\b(drop\s+\w|truncate\s+[\w\"`]|delete\s+(\w+\s+)?from\b|alter\s+\w|update\s+\S+(\s+\w+){0,2}\s+set\b"
-    r"|replace\s+into\b|revoke\s|flush(all|db)\b|detach\s+delete\b)|^\s*(del|unlink)\s|^\s*\.restore\b"
+    r"|replace\s+into\b|revoke\s|flush(all|db)\b|detach\s+delete\b)|^[ \t]*(del|unlink)\s|^[ \t]*\.restore\b"
     r"|\.(drop\w*|delete(many|one)|remove|updatemany)\s*\(",
     re.IGNORECASE | re.MULTILINE,
 )
-_INCLUDES = re.compile(r"^\s*(\.read|\\ir?|source|\\\.)\s", re.IGNORECASE | re.MULTILINE)
+_INCLUDES = re.compile(r"^[ \t]*(\.read|\\ir?|source|\\\.)\s", re.IGNORECASE | re.MULTILINE)
 _SED_ADDRESS = r"(?:\d+(?:~\d+)?|\$|/(?:\\.|[^/\\])*/[IM]*|[+~]\d+)"
 _SED_COMMAND = re.compile(
-    rf"[\s;]*(?:{_SED_ADDRESS}(?:\s*,\s*{_SED_ADDRESS})?)?[\s!]*"
+    rf"[\s;]*+(?:{_SED_ADDRESS}(?:\s*,\s*{_SED_ADDRESS})?)?[\s!]*"
     r"(?:[sy](.)(?:\\.|(?!\1)[^\\])*\1(?:\\.|(?!\1)[^\\])*\1[gpiImM\d]*|[{}pPdDnNgGhHxz=F]|[lqQ]\s*\d*"
     r"|[aic#][^\n]*(?:(?<=\\)\n[^\n]*)*|[:btT][^;\n]*|(?=[rRwW])|\Z)(?:([rRwW])\s*([^\n]+))?",
     re.DOTALL,
@@ -23,7 +23,7 @@ _SED_COMMAND = re.compile(
 _STRING = r"""(?:"((?:\\.|[^"\\\n])*)"|'((?:\\.|[^'\\\n])*)')"""
 _STARTS = re.compile(
     r"\b(?:system|popen|Popen|run|call|check_call|check_output|getoutput|exec|execSync|spawn|spawnSync|shell_exec)"
-    rf"\s*\(?\s*((?:[\[\s,]*f?{_STRING})+)"
+    rf"\s*+\(?\s*+((?:[\[\s,]*+f?{_STRING})+)"
 )
 _OPENS = re.compile(
     r"\b(open|Path|rmtree|remove|unlink|rm_rf|(?:read|write|append)File(?:Sync)?|rm(?:dir)?Sync|read|expanduser)"
@@ -58,7 +58,8 @@ def sed_files(script: str) -> list[tuple[bool, str]] | None:
 
 def awk_only_prints(program: str) -> bool:
     bare = re.sub(r'"(?:\\.|[^"\\])*"|(?<![\w)\]])(?<![\w)\]] )/(?:\\.|[^/\\\n])*/', '""', program)
-    return not re.search(r"\bsystem\b|\bgetline\b|@|(?<!\|)\|(?!\|)|\bprintf?\b[^;}\n]*>", bare)
+    redirects = any(">" in statement.partition("print")[2] for statement in re.split(r"[;}]|(?<![,\\])\n", bare))
+    return not redirects and not re.search(r"system|getline|@|(?<!\|)\|(?!\|)", bare)
 
 
 def commands_in(code: str) -> Iterator[str]:

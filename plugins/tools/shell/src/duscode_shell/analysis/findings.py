@@ -16,12 +16,15 @@ if TYPE_CHECKING:
     from tree_sitter import Parser
 
     from duscode_shell.analysis.options import Table
+    from duscode_shell.analysis.syntax import Heredoc
 
 MOST_BYTES = 120_000  # Linux takes no longer argument
+MOST_PARSED = 32_000
 MOST_DEPTH = 48
-MOST_STEPS = 20_000
+MOST_STEPS = 6000
 _MOST_MATCHES = 300
-_LARGEST_SCRIPT = 32_000
+_MOST_WILD_FOLDERS = 3
+_LONGEST_PATH = 8192
 _STREAMS = re.compile(r"/dev/(null|zero|u?random|tty|std(in|out|err)|fd/\d+)")
 
 Use = Literal["name", "read", "write", "delete"]
@@ -39,6 +42,7 @@ class Findings:
         self.home = os.path.realpath(env.get("HOME") or Path.home())
         self.effects: list[Effect] = []
         self.written: dict[str, str] = {}  # what the command itself puts in files, by path
+        self.heredocs: list[Heredoc] = []
         self.following: set[str] = set()  # scripts and aliases that are being read, since they may name themselves
         self._depth = self.steps = 0
 
@@ -77,7 +81,8 @@ class Findings:
         """Adds the effect of using the file that a word names."""
         if not word or word == "-" or word[0] == marks.PIPE:
             return
-        full = os.path.join(folder, word)
+        if len(full := os.path.join(folder, word)) > _LONGEST_PATH:
+            return  # no file has such a name
         if marks.is_unknown(full):
             if not (full := self._guess(word, full, use, folder, by, tree)):
                 return
@@ -86,10 +91,11 @@ class Findings:
         exact = full.isascii() or not marks.ANY.search(full)
         self._place(marks.shown(full), use, by, tree or (use == "read" and marks.BELOW in full), exact)
         if not exact and not marks.is_unknown(full):
-            matches = list(islice(glob.iglob(marks.tame(glob.escape(full))), _MOST_MATCHES + 1))
+            deep = sum(bool(marks.WILD.search(part)) for part in full.split("/")) > _MOST_WILD_FOLDERS
+            matches = [] if deep else list(islice(glob.iglob(marks.tame(glob.escape(full))), _MOST_MATCHES + 1))
             for match in sorted(matches[:_MOST_MATCHES]):
                 self._place(match, use, by, tree, True)
-            if len(matches) > _MOST_MATCHES and use != "name":
+            if (deep or len(matches) > _MOST_MATCHES) and use != "name":
                 self._uncertain(use, by)
 
     def _guess(self, word: str, full: str, use: Use, folder: str, by: Run | None, tree: bool) -> str:
@@ -129,7 +135,7 @@ class Findings:
         if full in self.written:
             return self.written[full]
         try:
-            if os.path.isfile(full) and os.path.getsize(full) <= _LARGEST_SCRIPT:
+            if os.path.isfile(full) and os.path.getsize(full) <= MOST_PARSED:
                 return Path(full).read_text(encoding="utf-8-sig")
         except (OSError, ValueError):
             pass

@@ -43,8 +43,9 @@ def skim(call: "Invocation", name: str, text: str, arguments: Sequence[str] = ()
         call.script(text, arguments)
     found.steps = steps + (found.steps - steps) // 4  # a long script must not make a short command too large
     found.following.remove(name)
-    for deed in dict.fromkeys(e.name if isinstance(e, Act) else "delete everything" for e in _grave(call, effects)):
-        found.add(Act(Deed.GRAVE_SCRIPT, f"{name} can {deed}", by=call.effect))
+    acts = [effect if isinstance(effect, Act) else Act("delete everything") for effect in _grave(call, effects)]
+    for what in dict.fromkeys(a.subject if a.name == Deed.GRAVE_SCRIPT else f"{name} can {a.name}" for a in acts):
+        found.add(Act(Deed.GRAVE_SCRIPT, what, by=call.effect))
 
 
 def package_script(call: "Invocation", name: str) -> bool:

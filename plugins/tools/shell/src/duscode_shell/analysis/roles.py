@@ -105,7 +105,7 @@ def apply(call: "Invocation", role: str, word: str) -> None:
             indirect.inline_code(call, word)
         case "awk":
             indirect.inline_code(call, word)
-            for path in re.findall(r'\bprintf?\b[^;}\n]*>\s*"([^"]+)"', word):
+            for path in re.findall(r'\bprintf?\b[^;}\n]{0,200}>\s*"([^"]+)"', word):
                 call.file(path, "write")
         case "sed":
             for written, path in embedded.sed_files(marks.tame(word)) or ():
@@ -304,7 +304,7 @@ def _sql(call: "Invocation", sql: str) -> None:
         call.deed(deed)
     elif marks.is_unknown(re.sub(r"'[^']*'", "", sql).replace(marks.BELOW, "")):
         call.deed(Deed.UNSEEN_SQL)
-    for script in re.findall(r"(?m)^\s*(?:\\!|\.shell|\.system|system)\s+(.*)", sql):
+    for script in re.findall(r"(?m)^[ \t]*(?:\\!|\.shell|\.system|system)\s+(.*)", sql):
         call.script(script)
 
 

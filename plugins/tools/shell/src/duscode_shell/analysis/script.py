@@ -17,12 +17,12 @@ from duscode.programs import Deed
 from duscode_shell.analysis import marks
 from duscode_shell.analysis.findings import MOST_BYTES, Findings, TooLarge
 from duscode_shell.analysis.invocation import Invocation
-from duscode_shell.analysis.syntax import Parsed, parse, text_of
+from duscode_shell.analysis.syntax import parse, text_of
 from duscode_shell.analysis.words import Words
 
 Variables = dict[str, tuple[str, ...]]
 _MENTIONED = re.compile(r"\$\{?(\w+)")
-_SUBSCRIPT = re.compile(r"\w\[[^\]]*(\$\(|`)")
+_SUBSCRIPT = re.compile(r"\w\[[^\]]{0,200}(\$\(|`)")
 _WORDS = frozenset((
     "word", "string", "raw_string", "ansi_c_string", "concatenation", "simple_expansion", "expansion", "regex",
     "command_substitution", "process_substitution", "arithmetic_expansion", "translated_string", "extglob_pattern",
@@ -35,15 +35,15 @@ class Shell:
     def __init__(self, found: Findings, variables: Variables) -> None:
         self.found, self.variables = found, variables
         self.exported: set[str] = set()
-        self.functions: dict[str, tuple[Parsed, Node]] = {}
+        self.functions: dict[str, tuple[Node, Node]] = {}
         self.calling: tuple[str, ...] = ()
         self.stdin = ""
         self.upstream: Run | None = None
         self.words = Words(self)
-        self._parsed: Parsed
+        self._root: Node
         self._source = b""
         self._chosen: dict[str, str] = {}
-        self._uncalled: dict[str, tuple[Parsed, Node]] = {}
+        self._uncalled: dict[str, tuple[Node, Node]] = {}
 
     def child(self) -> "Shell":
         """A subshell."""
@@ -51,7 +51,7 @@ class Shell:
         child.exported, child.functions = set(self.exported), dict(self.functions)
         child.calling, child.stdin, child.upstream, child._uncalled = self.calling, self.stdin, self.upstream, {}
         if self._source:
-            child._parsed, child._source = self._parsed, self._source
+            child._root, child._source = self._root, self._source
         return child
 
     # Variables
@@ -115,27 +115,27 @@ class Shell:
     # Scripts
 
     def source(self, start: int, end: int) -> bytes:
-        offset = self._parsed.root.start_byte
+        offset = self._root.start_byte
         return self._source[start - offset : end - offset]
 
     def parses(self, script: str) -> bool:
-        return not parse(self.found.parser, script).root.has_error
+        return not parse(self.found.parser, script, []).has_error
 
     def script(self, text: str) -> str:
         self.found.spend(1 + len(text) // 100)
         if re.search("[\0\r\v\f]", text):
             self.found.hidden("it holds control characters")
-        parsed = parse(self.found.parser, text)
-        if parsed.root.has_error:
+        root = parse(self.found.parser, text, self.found.heredocs)
+        if root.has_error or "$\\\n" in text:
             self.found.hidden("it cannot be parsed")
-        return self._within(parsed, parsed.root)
+        return self._within(root, root)
 
-    def _within(self, parsed: Parsed, node: Node) -> str:
-        outer = (self._parsed, self._source) if self._source else None
-        self._parsed, self._source = parsed, parsed.root.text or b""
+    def _within(self, root: Node, node: Node) -> str:
+        outer = (self._root, self._source) if self._source else None
+        self._root, self._source = root, root.text or b""
         output = self.walk(node)
         if outer:
-            self._parsed, self._source = outer
+            self._root, self._source = outer
         return output
 
     def substitute(self, node: Node) -> str:
@@ -171,7 +171,7 @@ class Shell:
             for _ in self._choices(node):
                 self.words.expand(node)
         elif kind == "comment":
-            before = self.source(max(node.start_byte - 2, self._parsed.root.start_byte), node.start_byte)
+            before = self.source(max(node.start_byte - 2, self._root.start_byte), node.start_byte)
             if before[-1:] not in b" \t\n;&|(" or before[:1] == b"\\":
                 self.found.hidden("it cannot be parsed")
         elif kind == "variable_assignment":
@@ -313,10 +313,10 @@ class Shell:
         if name := node.child_by_field_name("name"):
             if text_of(name) in self._uncalled:
                 self._call(text_of(name), [marks.COMPUTED] * 9)
-            self.functions[text_of(name)] = self._uncalled[text_of(name)] = (self._parsed, node)
+            self.functions[text_of(name)] = self._uncalled[text_of(name)] = (self._root, node)
 
     def _call(self, name: str, arguments: Sequence[str]) -> str:
-        parsed, definition = self.functions[name]
+        root, definition = self.functions[name]
         self._uncalled.pop(name, None)
         if name in self.calling:
             if re.search(r"(?<![|&>])[|&](?![|&>])", text_of(definition)):
@@ -325,7 +325,7 @@ class Shell:
         outer = {key: values for key, values in self.variables.items() if key.isdigit() or key == "@"}
         self.set_arguments(arguments)
         self.calling += (name,)
-        output = _joined([self._within(parsed, part) for part in definition.named_children[1:]])
+        output = _joined([self._within(root, part) for part in definition.named_children[1:]])
         self.calling = self.calling[:-1]
         self.set_arguments([])
         self.variables |= outer
@@ -374,7 +374,7 @@ class Shell:
                 if operator.endswith("&") and re.fullmatch(r"\d*-?", word):
                     continue
                 if heredoc := re.fullmatch(f"{marks.HEREDOC}(\\d+)_", word):
-                    body, expands = self._parsed.heredocs[int(heredoc[1])]
+                    body, expands = self.found.heredocs[int(heredoc[1])]
                     self.stdin = marks.tame(self.words.interpolate(body)) if expands else body
                 elif socket := re.fullmatch(r"/dev/(?:tcp|udp)/([^/]+)/(.*)", word):
                     self.found.add(Reach(marks.shown(socket[1]), int(socket[2]) if socket[2].isdecimal() else None))

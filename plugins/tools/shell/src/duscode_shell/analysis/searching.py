@@ -25,14 +25,13 @@ def find(call: "Invocation", words: list[str]) -> None:
     filtered = deletes = False
     position = 0
     while position < len(expression):
-        word, following = expression[position], expression[position + 1 :]
+        word, following = expression[position], expression[position + 1 : position + 3]
         if word in _RUNS:
-            end = next((n for n, later in enumerate(following) if later in (";", "+")), len(following))
-            commands.append(following[:end])
-            position += end + 1
+            ends = (n for n in range(position, len(expression)) if expression[n] in (";", "+"))
+            commands.append(expression[position + 1 : (position := next(ends, len(expression)))])
         elif word in _NAMES and following:
             negated = position and expression[position - 1] in ("!", "-not")
-            if not negated and "-prune" not in following[1:3]:
+            if not negated and "-prune" not in following[1:]:
                 patterns.append(marks.tame(following[0]).lstrip("*/") if "path" in word else marks.tame(following[0]))
             filtered, position = True, position + 1
         elif word in _WRITES:

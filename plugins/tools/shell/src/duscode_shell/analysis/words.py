@@ -45,7 +45,9 @@ class Words:
         end = -1
         for node in nodes:
             gap = self._shell.source(end, node.start_byte) if end >= 0 else b" "
-            if gap.replace(b"\\\n", b""):
+            if b"\n" in (gap := gap.replace(b"\\\n", b"")) and node.parent and node.parent.type == "command":
+                self._found.hidden("it cannot be parsed")  # two lines were taken for one command
+            if gap:
                 texts.append(self.expand(node))
             else:  # the grammar splits a word at a backslash-newline, and at `$"`
                 texts[-1] = texts[-1].removesuffix("$" * (node.type == "string")) + self.expand(node, first=False)

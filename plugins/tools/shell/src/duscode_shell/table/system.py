@@ -36,6 +36,10 @@ ROWS = (
     P("trap", "reads silent", "helper text*"),
     P("alias", "silent", "alias*"),
     P("builtin|exec|time|coproc", "wraps builtin", "command", {"text": "-a -f --format", "write": "-o --output"}),
+    # After `time` or `!`, the grammar takes the shell's keywords for programs.
+    P("if|then|elif|else|while|until|do|{|!", "wraps builtin", "command"),
+    P("fi|done|}", "reads silent", "text*"),
+    P("for|case|select|function", "hidden", "text*"),
     P("command", "wraps builtin", "command", flags={"lists": "-v -V"}),
     P("env", "wraps assigns", "command",
       {"text": "-u --unset", "folder": "-C --chdir", "split": "-S --split-string"}),
