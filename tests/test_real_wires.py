@@ -2,6 +2,7 @@
 
 import pytest
 
+from duscode.api import Route, hook
 from duscode.testing import call
 from tests.support import real_model
 
@@ -30,10 +31,19 @@ def test_a_tool_call_and_an_answer_from_its_result(dus, url, wire):
     pytest.fail(f"The model never answered from the file: {ran.events}")
 
 
+class ScriptedSummaries:
+    """The real model would take minutes over one."""
+
+    @hook
+    def route(self, tier):
+        return Route("scripted/model") if tier else None
+
+
 def test_an_overflow_is_learned_from_and_the_task_runs_in_the_small_window(dus, url):
     dus.use("*")
+    dus.add(ScriptedSummaries())
     endpoint = {"baseUrl": f"{url}/v1", "local": False}  # so that only the refusal can tell the window
-    dus.configure(providers={"custom": endpoint}, maxOutput=20, maxTurns=1, routing=False)
+    dus.configure(providers={"custom": endpoint}, maxOutput=12, maxTurns=1, routing=False)
     dus.write("numbers.txt", "".join(f"{number * 7919}\n" for number in range(900)))
     dus.run("Read numbers.txt", call("read_file", path="numbers.txt"), "I read it.", model="scripted/model")
     start = len(dus.events)

@@ -239,3 +239,11 @@ def test_a_summary_is_not_cut_to_fit_a_budget(dus):
     dus.attended = False
     assert dus.run("Go", budget=0.02).report.status == 5
     assert dus.model.requests == []
+
+
+def test_a_rewind_gives_no_money_back(dus):
+    dus.run("Go", costing(3))
+    dus.do(dus.session.log.append, Note(text="From the start"), parent=0)
+    dus.reopen()
+    dus.run("Again", costing(1))
+    assert dus.session.status["cost"] == "$0.0400"
