@@ -76,6 +76,7 @@ def prepare(dus: Harness) -> None:
     dus.use("*")
     dus.repo = dus.repo.rename(dus.home / "shop")
     dus.env["PATH"] = f"{Path(sys.executable).parent}:{dus.env['PATH']}"
+    dus.configure(prices={"custom/scripted": {"input": 3, "output": 15}})
     dus.write(".gitignore", "__pycache__/\n.pytest_cache/\n")
     dus.write("pyproject.toml", "[tool.pytest.ini_options]\n")
     dus.write("prices.py", PRICES)

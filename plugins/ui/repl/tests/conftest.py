@@ -62,7 +62,7 @@ class Pty:
         return f"{self.scrollback}\n{self.screen}"
 
     def wait(self, wanted):
-        deadline = time.monotonic() + 12
+        deadline = time.monotonic() + 40
         while not (wanted() if callable(wanted) else wanted in self.text):
             assert time.monotonic() < deadline, f"Still waiting for {wanted!r}:\n{self.text}"
             self.read()

@@ -25,6 +25,7 @@ _BEGIN_FRAME, _END_FRAME = "\x1b[?2026h", "\x1b[?2026l"
 _FOCUS = re.compile("\x1b\\[([IO])")
 _MODIFIED_ENTER = re.compile("\x1b\\[(?:27;([235]);13~|13;([235])u)")
 _UNMARKED_PASTE = re.compile("[^\x00-\x08\x0b\x0c\x0e-\x1f\x7f]*")
+_PASTE_END = "\x1b[201~"
 _PASTE_PAUSE = 0.03  # seconds
 
 
@@ -35,14 +36,22 @@ class Keyboard(Vt100Input):
         self.focused: bool | None = None  # None where the terminal does not say
         self.last_key = 0.0
         self._pasting_until = 0.0
+        self._pasted: list[str] = []
 
     def read_keys(self) -> list[KeyPress]:
         data = self.stdin_reader.read(65536)
         while data and select.select([self], [], [], 0)[0] and (more := self.stdin_reader.read(65536)):
             data += more
+        if self.vt100_parser._in_bracketed_paste:  # it would search all of a long paste again for each piece
+            before = self._pasted[-1] if self._pasted else self.vt100_parser._paste_buffer
+            self._pasted.append(data)
+            if _PASTE_END not in before[-len(_PASTE_END) :] + data and len(data) > len(_PASTE_END):
+                return []
+            data, self._pasted = "".join(self._pasted), []
+            return self.parse(data)
         # Nobody types a line break and more text in one instant: it is a paste that the terminal did not mark.
         burst = "\r" in data.rstrip("\r\n").lstrip("\r") or time.monotonic() < self._pasting_until
-        if burst and _UNMARKED_PASTE.fullmatch(data) and not self.vt100_parser._in_bracketed_paste:
+        if burst and _UNMARKED_PASTE.fullmatch(data):
             self.last_key = time.monotonic()
             self._pasting_until = self.last_key + _PASTE_PAUSE
             return [KeyPress(Keys.BracketedPaste, data)]

@@ -57,7 +57,7 @@ class Transcript:
         self._reply: Markdown | None = None
         self._reply_begun = self._streamed = False
         self._thought: list[str] = []
-        self._thought_line = ""
+        self._thought_line = self._glimpse = ""
         self._thinking_since = self._retry_at = 0.0
 
     # Printing
@@ -119,9 +119,11 @@ class Transcript:
             case "message.added":
                 tags = ["steering"] * event["steer"] + [f"+ {name}" for name in event["attachments"]]
                 self.typed(event["text"], " · ".join(tags))
-            case "thinking.streamed" if not self._missed_start:
+            case "thinking.streamed" | "text.streamed" if self._missed_start:
+                self._glimpse = (self._glimpse + event["text"])[-1000:]
+            case "thinking.streamed":
                 self._think(event["text"])
-            case "text.streamed" if not self._missed_start:
+            case "text.streamed":
                 self._say(event["text"])
             case "step.ended":
                 self._end_step(event)
@@ -248,6 +250,8 @@ class Transcript:
         if self._thought_line.strip():
             thought = paragraphs(self._thought_line, width, _THOUGHT)
             lines += [*[[]] * (self._joins != "thought"), *thought[-height if self.show_thinking else -2 :]]
+        if self._missed_start and self._glimpse:
+            lines += [[], *paragraphs(self._glimpse, width, DIM)[-5:]]
         for number, call in enumerate(self.running.values()):
             lines += [[]] * (not number and self._joins != "call")
             lines += call.lines(width, spinner, max(1, height - 4) if self._tall_output else 5)
