@@ -174,6 +174,13 @@ def test_force_after_a_conflict_finishes_that_undo_and_starts_no_other(dus):
     assert file.read_text() == LINES.replace("line 3", "first")
 
 
+def test_a_task_that_left_only_caches_is_not_the_last_change(dus):
+    dus.write("../lint.sh", "mkdir .cache __pycache__; echo '*' > .cache/.gitignore; touch .cache/x __pycache__/y")
+    dus.run("One", bash("echo a > a"))
+    assert dus.run("Two", bash("sh ../lint.sh")).report.files == []
+    assert undo(dus)["files"] == ["a"]
+
+
 def test_a_task_that_moves_is_recorded_in_both_places(dus):
     def move(request):
         (dus.root / "there").mkdir()

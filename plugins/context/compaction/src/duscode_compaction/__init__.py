@@ -48,8 +48,9 @@ def tools() -> Tool[Any]:
     return Deferred("recall_session", load)
 
 
-@hook(trylast=True)
+@hook(tryfirst=True)
 async def before_step(task: Task) -> None:
+    """First, so that other plugins see what the model has forgotten, and can tell it again in this step."""
     if 0 < wanted_limit(task.session, task.model.window) < task.session.log.context.size:
         from duscode_compaction.compactor import Compactor
 

@@ -164,6 +164,7 @@ class Recorder:
 
     def _drain(self, tree: "Tree", by: str, doubt: str = "") -> list[Step]:
         changed, tree.changed = tree.changed, {}
+        changed.pop(".duscode", None)  # other plugins make this folder whenever they first need it
         steps = (Step(path, before, tree.versions.get(path, ABSENT), by, doubt) for path, before in changed.items())
         return [step for step in steps if step.before != step.after and not self._is_recorded(step)]
 

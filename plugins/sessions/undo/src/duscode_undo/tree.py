@@ -140,7 +140,7 @@ class Tree:
     def _take_folder(self, path: str, status: os.stat_result, queue: deque[str]) -> None:
         identity = (status.st_ino, 0, 0, 0)
         if f"{path}/" not in self._names:
-            if reason := self._closed(path):
+            if (reason := self._closed(path)) or self._ignores_itself(path):
                 self._drop(path)
                 return self._skip(path, reason)
             self._names[f"{path}/"] = set()
@@ -160,6 +160,15 @@ class Tree:
             if not os.access(place, os.R_OK | os.X_OK):
                 return "not readable"
         return "the snapshot ran out of time" if time.monotonic() > self._deadline else ""
+
+    def _ignores_itself(self, folder: str) -> bool:
+        """As caches and virtual environments do. Git would ignore all that is in it, but not the folder."""
+        rules = f"{self._root}{folder}/.gitignore"
+        if folder in self._tracked_folders or not os.path.isfile(rules):
+            return False
+        with suppress(OSError), open(rules, "rb") as file:
+            return [line for line in file.read(1024).splitlines() if line and line[:1] != b"#"] == [b"*"]
+        return False
 
     def _version(self, path: str, status: os.stat_result) -> str:
         """Saves the file unless the store has it."""
