@@ -9,6 +9,7 @@ import statistics
 import sys
 import tempfile
 import time
+from itertools import pairwise
 from pathlib import Path
 
 from duscode.testing import Harness, call
@@ -57,7 +58,7 @@ def main() -> None:
 
             ran = dus.run("Go", *[step] * STEPS, mode=mode)
             assert all(each["status"] == "ok" for each in ran.calls)
-            report(f"shell step in {mode} mode", [b - a for a, b in zip(asked_at, asked_at[1:], strict=False)])
+            report(f"shell step in {mode} mode", [b - a for a, b in pairwise(asked_at)])
 
 
 if __name__ == "__main__":

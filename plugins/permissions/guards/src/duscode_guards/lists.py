@@ -80,11 +80,15 @@ def _write(effect: Write, call: Call) -> Answer:
         return Confirm(f"it changes {what}")
     if _is_secret(path, call):
         return Confirm(f"it changes {session.checkout.relative(path)}, which may hold secrets")
-    if not effect.tree:
+    if not effect.tree and not (effect.deletes and place != path):
         return None
     if home.is_relative_to(place) or (len(place.parts) == 2 and not place.is_relative_to(session.checkout.root)):
         return Confirm(f"it changes everything in {place}")
-    if effect.deletes and (session.checkout.root.is_relative_to(path) or os.path.lexists(path / ".git")):
+    if (
+        effect.tree
+        and effect.deletes
+        and (session.checkout.root.is_relative_to(path) or os.path.lexists(path / ".git"))
+    ):
         return Confirm(f"it deletes {session.checkout.relative(path)} with its history")
     return _secrets_below(path, call) if effect.deletes and path.is_dir() else None
 

@@ -13,7 +13,7 @@ _TOKEN_VARIABLES = (
     "NPM_TOKEN", "HF_TOKEN", "CLOUDFLARE_API_TOKEN", "STRIPE_SECRET_KEY", "VERCEL_TOKEN", "TWINE_PASSWORD",
 )  # fmt: skip
 _ENV_FILES = (".env", ".env.local")
-_SECRET_KEY = r"(?i)key|token|secret|passw|pwd|credential|private|salt|dsn|auth"
+_SECRET_KEY = r"(?i)secret|passw|(key|token|pass|pwd|credentials?|salt|dsn|auth)\d*$"
 _PUBLIC_KEY = r"(?i)public|publishable|_(url|uri|path|file|dir|name|id|host|domain|type|header|algorithm)$"
 _ASSIGNMENT = r"""(?m)^[ \t]*(?:export[ \t]+)?["']?([\w.-]+)["']?[ \t]*[=:][ \t]*(?:"([^"\n]*)"|'([^'\n]*)'|(\S+))"""
 _LARGEST_FILE = 200_000
@@ -68,5 +68,5 @@ def _secrets_in(text: str) -> Iterator[str]:
         elif not re.search(_SECRET_KEY, name) or re.search(_PUBLIC_KEY, name):
             continue
         # Masking a plain word such as "postgres" would ruin ordinary text.
-        if not re.fullmatch(r"[A-Za-z][a-z]{0,13}|\d+|\$\{?\w+\}?", value):
+        if not re.fullmatch(r"[A-Za-z][a-z]{0,9}|development|placeholder|\d+|\$\{?\w+\}?", value):
             yield value

@@ -31,6 +31,9 @@ def listening(diagnostics: socket.socket) -> set[int]:
 
 
 def is_ours(port: int) -> bool:
+    with suppress(OSError, AttributeError), new_diagnostics() as diagnostics:  # a quick no, on Linux
+        if port not in listening(diagnostics):
+            return False
     import psutil
 
     for process in psutil.process_iter():

@@ -34,10 +34,11 @@ _DATABASES = ("postgres", "mysql", "mariadb", "mongodb", "redis", "mssql", "sqls
 _PRODUCTION = re.compile(r"(?<![a-z])(prod|production|prd|live)(db)?(?![a-z])", re.IGNORECASE)
 _TASKS = {"deploy": Deed.DEPLOY, "publish": Deed.PUBLISH, "release": Deed.PUBLISH, "migrate": Deed.MIGRATE}
 _DATA_TASKS = frozenset(("push", "reset", "drop", "rollback", "wipe", "up", "down", "run", "load", "setup", "purge"))
-_QUIET_TASKS = frozenset((
-    "test", "tests", "spec", "lint", "check", "build", "status", "dry", "generate", "gen", "create", "make", "new",
-    "list", "notes", "validate", "plan", "diff", "help", "show",
+_LOOKING = frozenset((
+    "check", "status", "dry", "generate", "gen", "create", "make", "new", "list", "notes", "validate", "plan", "diff",
+    "help", "show", "lint",
 ))  # fmt: skip
+_FETCHES = re.compile(rf"\b(?:urlopen|urlretrieve|Request|fetch|get|post|put|patch|delete)\s*+\(\s*+f?{_STRING}")
 
 
 def sql_deed(sql: str) -> Deed | None:
@@ -74,6 +75,13 @@ def files_in(code: str) -> Iterator[tuple[str, str]]:
     for function, double, single, writing in _OPENS.findall(code):
         deletes = function.startswith(("rm", "remove", "unlink"))
         yield "delete" if deletes else "write" if writing or function[0] in "wa" else "read", double or single
+    yield from (
+        ("read", path) for path in re.findall(r"""\(\s*+["']((?:[\w./-]{0,200}/)?\.env[\w.]*)["']\s*\)""", code)
+    )
+
+
+def addresses_in(code: str) -> Iterator[tuple[str, int | None, str]]:
+    return filter(None, (address(double or single) for double, single in _FETCHES.findall(code)))
 
 
 def task_deed(name: str) -> Deed | None:
@@ -81,10 +89,13 @@ def task_deed(name: str) -> Deed | None:
     if not re.fullmatch(r"[\w:.-]+", name):
         return None
     words = re.split(r"[\W_]+", name.lower())
-    if _QUIET_TASKS.intersection(words):
+    if _LOOKING.intersection(words) and "and" not in words:
         return None
     if {"db", "database", "migration", "migrations", "schema", "ecto"} & {*words} and _DATA_TASKS & {*words}:
         return Deed.MIGRATE
+    tests = words[0] in ("test", "tests", "spec") and "and" not in words and "db" not in words
+    if tests or {"build", "release"} <= {*words}:
+        return None
     return next((_TASKS[word] for word in words if word in _TASKS), None)
 
 
@@ -98,6 +109,10 @@ def address(word: str) -> tuple[str, int | None, str] | None:
 
 def is_production(name: str) -> bool:
     return bool(_PRODUCTION.search(name))
+
+
+def names_production_database(variable: str) -> bool:
+    return is_production(variable) and bool(re.search(r"DB|DATABASE|PG|POSTGRES|SQL|MONGO|REDIS", variable))
 
 
 def is_production_database(word: str) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from duscode.api import Act, Effect, Run, Unknown, Write
+from duscode.api import Act, Effect, Reach, Run, Unknown, Write
 from duscode.effects import only_reads
 from duscode.programs import Deed
 from duscode_shell.analysis import embedded, marks
@@ -110,6 +110,8 @@ def inline_code(call: "Invocation", code: str) -> None:
         for effect in effects:
             if isinstance(effect, Act | Write):
                 call.found.add(effect)
+    for host, port, _ in embedded.addresses_in(code):
+        call.found.add(Reach(marks.shown(host), port, by=call.effect))
     for use, path in embedded.files_in(code):
         path = re.sub("^~(?=/|$)", lambda _: call.found.home, path)
         if not path.startswith("/") or os.path.exists("/" + path.split("/")[1]):  # not a URL's path

@@ -72,7 +72,8 @@ class Invocation:
 
     def _settle(self, entry: Entry | None) -> None:
         """Works out what has to be known before the run is described: its folder, variables and last traits."""
-        if entry and list(self.argv[1:]) == ["--version"]:
+        spellings = ("--version", "-v", "-V") if "short-version" in self.traits and not self.stdin else ("--version",)
+        if entry and len(self.argv) == 2 and self.argv[1] in spellings:
             self.traits &= {"superuser"}
             self.traits.add("reads")
         for role, word in self.sorted.values:

@@ -73,6 +73,8 @@ def apply(call: "Invocation", role: str, word: str) -> None:
             call.file(word, "read")
             if role == "read" and "in-place" in call.traits:
                 call.file(word, "write")
+        case "glob" if not word.startswith("!") and "names-only" not in call.traits:
+            call.file(os.path.join(marks.BELOW, os.path.basename(marks.tame(word))), "read")
         case "list" | "folder":
             call.found.file(word, "name", call.shell.folder if role == "folder" else call.folder, call.effect)
         case "write" | "download" | "change":

@@ -10,6 +10,7 @@ ROLES = frozenset((
     "split", "code", "sed", "awk", "sql", "sql-file", "database", "task", "make-target", "package-script", "package",
     "expression", "placeholder", "variable", "alias", "revision", "branch-or-path", "git-setting", "git-key",
     "git-alias",
+    "glob",
 ))  # fmt: skip
 TRAITS = frozenset((
     "reads", "known", "runs", "looks", "wraps", "network", "remote", "database", "harmless", "in-earnest", "local",
@@ -17,6 +18,7 @@ TRAITS = frozenset((
     "fetches-programs", "shell", "interprets", "inline", "from-input", "checks-syntax", "builtin", "exports", "joins",
     "appends", "searches", "assigns", "options-first", "long-options", "bare-options", "mode-first", "bare-installs",
     "bare-lists", "pattern", "silent", "filters", "names-only", "prints-names", "prints-setup", "follows", "hidden",
+    "short-version",
     *(deed.name.lower() for deed in Deed),
 ))  # fmt: skip
 

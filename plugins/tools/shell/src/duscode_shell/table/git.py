@@ -29,6 +29,7 @@ ROWS = (
       {"names-only": "-l --name-only"}),
     P("git fsck|verify-commit|verify-tag|hash-object|merge-tree|write-tree|commit-tree|update-index|notes|rerere"
       "|repack|maintenance|sparse-checkout|read-tree|init", "", "path*"),
+    P("git notes list|show", "reads", "text*"),
     P("git add|stage", "known", "path*"),
     P("git mv", "known moves", "source* target"),
     P("git rm", "known", "delete*", flags={"tree": "-r", "index-only": "--cached -n --dry-run"}),

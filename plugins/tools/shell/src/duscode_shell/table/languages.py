@@ -16,8 +16,10 @@ _PIP = {
 
 # fmt: off
 ROWS = (
-    P("python|pypy|py|ipython", "interprets", "file-command", {"code": "-c", "module": "-m", "text": "-W -X"}),
-    P("node|nodejs|tsx|ts-node|babel-node|nodemon", "interprets", "file-command",
+    P("python|pypy|py|ipython", "interprets short-version", "file-command",
+      {"code": "-c", "module": "-m", "text": "-W -X"}),
+    P("nodemon", "", "file-command", {"helper": "-x --exec", "text": "-w -e --watch --ext"}),
+    P("node|nodejs|tsx|ts-node|babel-node", "interprets short-version", "file-command",
       {"code": "-e -p --eval --print", "path": "-r --require --import --loader", "read": "--env-file",
        "package-script": "--run"}),
     P("ruby|perl|php|lua|luajit|Rscript|julia|elixir|tclsh", "interprets", "file-command",
@@ -63,10 +65,10 @@ ROWS = (
     P("conda|mamba|micromamba run", "", "command", {"text": "-n -p --name --prefix"}),
     P("pre-commit", "", "path*", words={"install": "autoupdate install-hooks", "outside": "install"}),
 
-    P("npm", "", "text*", _NODE_PLACES),
-    P("pnpm|bun", "", "package-command",
+    P("npm", "short-version", "text*", _NODE_PLACES),
+    P("pnpm|bun", "short-version", "package-command",
       _NODE_PLACES | {"text": "-F --filter --registry --tag --access", "code": "-e"}),
-    P("yarn", "bare-installs", "package-command", {"folder": "--cwd"}),
+    P("yarn", "bare-installs short-version", "package-command", {"folder": "--cwd"}),
     P("npm|pnpm|yarn|bun install|i|in|add|ci|clean-install|it|install-test|update|up|upgrade|remove|rm|uninstall|un"
       "|dedupe|create|link|global|fetch", "install", "package*"),
     P("npm init", "", "text*", words={"install": "[!-]*"}),

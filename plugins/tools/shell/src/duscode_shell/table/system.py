@@ -89,7 +89,7 @@ ROWS = (
       {"download": "-O --output-document", "write": "-o -a", "folder": "-P --directory-prefix", "read": "-i",
        "data": "--post-data --body-data", "upload": "--post-file", "method": "--method",
        "text": "-T -t -U -e --header --user --password --timeout --tries"}),
-    P("http|https|xh|httpie|lynx|w3m|links|grpcurl|websocat", "network", "url*", {"download": "-o --output"}),
+    P("http|https|xh|httpie|lynx|w3m|links|fetch|grpcurl|websocat", "network", "url*", {"download": "-o --output"}),
     P("ping|ping6|traceroute|mtr|dig|nslookup|host|whois|nmap", "reads network", "text*",
       flags={"runs": "-oN --script"}),
     P("nc|ncat|netcat|telnet", "network", "host text*",

@@ -5,8 +5,8 @@ from duscode.programs import Program as P
 _GREP = {
     "pattern": "-e --regexp",
     "patterns": "-f --file",
-    "text": "-A -B -C -m -d -D --include --exclude --exclude-dir --max-count --context --after-context "
-    "--before-context --label",
+    "glob": "--include",
+    "text": "-A -B -C -m -d -D --exclude --exclude-dir --max-count --context --after-context --before-context --label",
 }
 _NAMES_ONLY = "-l -L --files-with-matches --files-without-match"
 _COPY = {"target-folder": "-t --target-directory", "text": "-S --suffix"}
@@ -14,9 +14,10 @@ _COPY = {"target-folder": "-t --target-directory", "text": "-S --suffix"}
 # fmt: off
 ROWS = (
     P("cat|tac|rev|nl|wc|comm|cmp|paste|expand|unexpand|fmt|fold|pr|column|strings|od|hexdump|cksum|sum|b2sum|md5|md5sum"
-      "|shasum|sha1sum|sha224sum|sha256sum|sha384sum|sha512sum|base32|base64|zcat|bzcat|xzcat|zstdcat|more|less|look"
+      "|shasum|sha1sum|sha224sum|sha256sum|sha384sum|sha512sum|base32|base64|zcat|bzcat|xzcat|zstdcat|more|look"
       "|nm|objdump|readelf|size|otool|tsort|join|colordiff|zipinfo|pdfinfo|identify|cloc|tokei|scc|shellcheck",
       "reads", "read*"),
+    P("less", "reads", "read*", {"write": "-o -O --log-file --LOG-FILE"}),
     P("bat|batcat", "reads", "read*", {"text": "-l -r --language --line-range --style", "helper": "--pager"}),
     P("head|tail", "reads filters", "read*", {"text": "-n -c --lines --bytes"}),
     P("cut", "reads", "read*", {"text": "-d -f -c -b --delimiter --fields --output-delimiter"}),
@@ -32,7 +33,8 @@ ROWS = (
       {"tree": "-r -R --recursive", "names-only": _NAMES_ONLY}),
     P("rg|ag|ack", "reads tree filters", "pattern read*",
       {"pattern": "-e --regexp", "patterns": "-f --file", "helper": "--pre --pager --hostname-bin",
-       "text": "-A -B -C -m -g -t -T -r -j -M -E -d -G --glob --iglob --type --type-not --type-add --replace --ignore "
+       "glob": "-g --glob --iglob",
+       "text": "-A -B -C -m -t -T -r -j -M -E -d -G --type --type-not --type-add --replace --ignore "
                "--max-count --max-depth --context --sort --color --max-columns --ignore-dir"},
       {"names-only": "-l --files-with-matches", "pattern names-only": "--files --type-list"}),
     P("sed|gsed", "reads", "sed read*", {"sed": "-e --expression", "patterns": "-f --file", "text": "-l"},
