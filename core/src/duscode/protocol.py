@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import anyio
 
 from duscode.errors import DusError
+from duscode.events import TaskEnded
 
 if TYPE_CHECKING:
     from duscode._kernel.engine import Engine
@@ -72,6 +73,34 @@ class Client:
     def close(self) -> None:
         self._incoming.close()
         self.events.close()
+
+
+class OwnTask:
+    """Picks out the task that takes a sent message. While that still waits, the running task is somebody else's."""
+
+    def __init__(self, sent: Json) -> None:
+        self.waiting: str = sent["id"]
+        self.report: Json = {}
+        self._sent_at: int = sent["seq"]
+
+    def take(self, event: Json) -> list[Json]:
+        """The events to show for this one. `task.ended` comes last, also when the message is never delivered."""
+        if self.report or (self.waiting and (event["type"], event.get("id")) != ("message.left", self.waiting)):
+            return []
+        if event["type"] == "task.ended" and event["seq"] <= self._sent_at:
+            return []
+        own = [event]
+        if self.waiting and event["fate"] in ("returned", "withdrawn"):
+            cause = "it was taken back" if event["fate"] == "withdrawn" else "the task before it did not finish"
+            reason = f"The message was not delivered: {cause}."
+            own.append(TaskEnded(session=event["session"], outcome="stopped", reason=reason, status=130).model_dump())
+        self.waiting, self.report = "", own[-1] if own[-1]["type"] == "task.ended" else {}
+        return own
+
+    async def stop(self, client: Client, session: str) -> None:
+        withdrawn = self.waiting and await client.request("session/withdraw", session=session, id=self.waiting)
+        if not withdrawn and not self.report:
+            await client.request("session/stop", session=session)
 
 
 @asynccontextmanager

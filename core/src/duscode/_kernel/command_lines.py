@@ -1,7 +1,7 @@
 """From the words that a user typed to a command and its arguments."""
 
 import shlex
-from typing import Any
+from typing import Any, get_origin
 
 from duscode._kernel.params import RunCommand
 from duscode._kernel.session import Session
@@ -22,10 +22,24 @@ def arguments(command: Command, params: RunCommand) -> Json:
     rest = "".join(params.line.split(None, skip)[skip:])
     if rest and not rest.startswith("-") and command.marked(Takes.TEXT) and not command.marked(Takes.WORD):
         return {command.marked(Takes.TEXT)[0]: rest}  # prose keeps its apostrophes and line breaks
+    if prose := _words_then_prose(command, rest):
+        return prose
     try:
         return command.parse(shlex.split(rest))
     except ValueError as error:
         raise UsageError(f"{error} in `{rest}`. Close it, or put the text in the other kind of quote.") from error
+
+
+def _words_then_prose(command: Command, rest: str) -> Json | None:
+    """As in `/queue edit 2 it's new`. With a flag or an opening quote, the line is read as a shell would."""
+    words, text = command.marked(Takes.WORD), command.marked(Takes.TEXT)
+    fields, parts = command.args.model_fields, rest.split(None, len(words))
+    if not text or len(parts) <= len(words) or any(get_origin(fields[name].annotation) is list for name in words):
+        return None
+    flags = tuple(f"--{name.replace('_', '-')}" for name in fields)
+    if any(part[0] in "-'\"" for part in parts) or any(word.startswith(flags) for word in rest.split()):
+        return None
+    return dict(zip([*words, text[0]], parts, strict=True))
 
 
 def subcommands(commands: dict[str, Command], words: list[str]) -> Any:

@@ -128,15 +128,18 @@ class Connection:
     async def info(self, params: In) -> Json:
         """How a session stands, with the questions that wait."""
         session = self._session(params)
+        values, flags = session.settings.values, self._engine.plugins.collect("flags")
         return {
             "session": session.id,
             "seq": session.seq,
             "folder": str(session.folder),
+            "root": str(session.checkout.root),
             "branch": session.checkout.branch,
             "kept": session.log.kept,
             "working": session.task is not None,
             "context": session.log.context.tokens,
-            "model": session.settings.values.get("model"),
+            "model": values.get("model"),
+            "flags": {flag.key: values[flag.key] for flag in flags if flag.key in values},
             "status": dict(session.status),
             "waiting": [one.model_dump() for one in session.inbox.waiting],
             "questions": [question.model_dump(mode="json") for question in session.questions.waiting.values()],
@@ -175,9 +178,9 @@ class Connection:
             session.inbox.release()
         if session.task:
             session.attended |= sender.attended
-            return {"started": False, "id": session.inbox.add(message, params.intent, sender).id}
+            return {"started": False, "id": session.inbox.add(message, params.intent, sender).id, "seq": session.seq}
         self._acting(params).send(message)
-        return {"started": True, "id": ""}
+        return {"started": True, "id": "", "seq": session.seq}
 
     async def withdraw(self, params: Withdraw) -> bool:
         """Takes a waiting message back. False when it has already left."""

@@ -40,7 +40,9 @@ class Overview:
 
     @hook
     def on_event(self, session: "Session", event: Event) -> None:
-        if event.type not in _TURNS or session.owner or not (session.task or session.log.kept):
+        if event.type not in _TURNS or session.owner:
+            return
+        if not (session.task or session.log.kept or session.id in self.sessions):  # it serves only one command
             return
         before = self.sessions.get(session.id) or SessionChanged(session=session.id, open=False)
         if not before.open:

@@ -49,7 +49,7 @@ def _progress(event: dict[str, Any]) -> str:
             return str(event["text"])
         case {"type": "messages.returned"}:
             return "\n".join(f"Not delivered: {text}" for text in event["texts"])
-        case {"type": "view.shown"}:
+        case {"type": "view.shown", "key": key} if not key.startswith("receipt:"):  # the last line has the cost
             return plain(event["view"])
         case {"type": "task.ended"}:
             return _report(event)
@@ -62,7 +62,7 @@ def _report(report: dict[str, Any]) -> str:
         more = f" and {len(files) - 10} more" if len(files) > 10 else ""
         lines.append(f"Changed {', '.join(files[:10])}{more} ({report['verdict']}).")
     if usage := report["usage"]["input"] and report["usage"]:
-        cost = "" if report["cost_usd"] is None else f", ${report['cost_usd']:.4f}"
+        cost = ", cost unknown" if report["cost_usd"] is None else f", ${report['cost_usd']:.4f}"
         lines.append(
             f"{usage['input']:,} tokens in, {usage['output']:,} out{cost}. Continue with -s {report['session']}."
         )

@@ -1,7 +1,6 @@
 """Drives one task over the protocol, and turns its end into an exit status."""
 
 import json
-from functools import partial
 from typing import Any
 
 import anyio
@@ -9,7 +8,7 @@ from anyio.abc import TaskGroup
 
 from duscode.api import DusError, Start, UsageError
 from duscode.events import TaskEnded
-from duscode.protocol import Json, NoDaemon, RequestFailed
+from duscode.protocol import Json, NoDaemon, OwnTask, RequestFailed
 from duscode_headless.printer import Printer
 
 INPUT_PATIENCE = 2.0  # seconds; a script may leave standard input open and never write to it
@@ -31,7 +30,7 @@ async def run(start: Start, in_daemon: bool = False) -> int:
         if args.json:
             await _print_json(start, [TaskEnded(outcome="error", reason=str(error), status=error.status).model_dump()])
         raise
-    report = await _Follower(start, opened["session"], sent["id"]).follow(
+    report = await _Follower(start, opened["session"], OwnTask(sent)).follow(
         opened["questions"] if in_daemon and terminal.interactive else None
     )
     unproved = args.require_verified and report["verdict"] == "unverified" and report["status"] in (0, 4, 5)
@@ -39,47 +38,32 @@ async def run(start: Start, in_daemon: bool = False) -> int:
 
 
 class _Follower:
-    """Follows the task that takes our message. While that still waits, the running task is somebody else's."""
+    """Prints our task as it goes, and puts its questions to the person at the terminal."""
 
-    def __init__(self, start: Start, session: str, waiting: str) -> None:
-        self._start, self._session, self._waiting = start, session, waiting
+    def __init__(self, start: Start, session: str, task: OwnTask) -> None:
+        self._start, self._session, self._task = start, session, task
         self._printer = Printer(start.terminal)
         self._asking: dict[str, anyio.CancelScope] = {}
         self._keyboard = anyio.Lock()
 
     async def follow(self, questions: list[Json] | None) -> Json:
         """`questions` are those that already wait; None when this run never asks."""
-        start = self._start
-        report: Json = {}
-        if self._waiting:
+        start, task = self._start, self._task
+        if task.waiting:
             await start.terminal.say("This session is working. Your message steers that task, or runs after it.")
         async with anyio.create_task_group() as group:
             group.start_soon(self._stop_on_interrupt)
             for question in questions or ():
                 self._note_question(question, group)
-            while not report:
+            while not task.report:
                 ours = []
                 for event in await start.client.batch():
                     if questions is not None:
                         self._note_question(event, group)
-                    ours += self._ours(event)
-                    if report := next((one for one in ours[-1:] if one["type"] == "task.ended"), {}):
-                        break
+                    ours += task.take(event)
                 await (_print_json(start, ours) if start.args.json else self._printer.print(ours))
             group.cancel_scope.cancel()
-        return report
-
-    def _ours(self, event: Json) -> list[Json]:
-        if not self._waiting:
-            return [event]
-        if event["type"] != "message.left" or event["id"] != self._waiting:
-            return []
-        self._waiting = ""
-        if event["fate"] in ("steered", "started"):
-            return [event]
-        cause = "it was taken back" if event["fate"] == "withdrawn" else "the task before it did not finish"
-        reason = f"The message was not delivered: {cause}."
-        return [event, TaskEnded(session=self._session, outcome="stopped", reason=reason, status=130).model_dump()]
+        return task.report
 
     def _note_question(self, event: Json, group: TaskGroup) -> None:
         if event["type"].endswith(".asked") and event["id"] not in self._asking:
@@ -95,10 +79,8 @@ class _Follower:
             await self._start.client.request("session/answer", session=self._session, **answer)
 
     async def _stop_on_interrupt(self) -> None:
-        request = partial(self._start.client.request, session=self._session)
         await self._start.terminal.interrupted.wait()
-        if not (self._waiting and await request("session/withdraw", id=self._waiting)):
-            await request("session/stop")
+        await self._task.stop(self._start.client, self._session)
 
 
 async def _message(start: Start) -> dict[str, Any]:
