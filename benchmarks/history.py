@@ -9,6 +9,7 @@ import statistics
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 from duscode.api import Allow, Header, Reply, Result, ToolCall, Usage, User, hook
@@ -99,6 +100,11 @@ def sessions(dus):
     report("Search, building the index", timed(lambda: dus.command(f"sessions search {words[0]}")))
     report("Search for a rare word, warm", timed(lambda: dus.command(f"sessions search {words[1]}"), 7))
     report("Search for a word in every session, warm", timed(lambda: dus.command("sessions search the"), 7))
+    with dus.spawn("daemon") as daemon:
+        dus.wait_for(lambda: dus.cli("ping").returncode == 0)
+        for line in ("sessions", "sessions --json", "sessions search the"):
+            report(f"`dus {line}`, through the daemon", timed(partial(dus.cli, *line.split()), 7))
+        daemon.terminate()
     long = write_session(dus, STEPS, dice, words)
 
     def resume():
@@ -112,7 +118,7 @@ with tempfile.TemporaryDirectory() as scratch, Harness(Path(scratch).resolve()) 
     shutil.rmtree(dus.repo)
     shutil.copytree(sys.argv[1], dus.repo, symlinks=True)
     dus.git("status", "--short")
-    dus.use("undo", "history", "shell")
+    dus.use("undo", "history", "shell", "daemon")
     dus.add(watch := Stopwatch())
     snapshots(dus, watch)
     sessions(dus)

@@ -13,6 +13,10 @@ class Observer:
     question = None
 
     @hook
+    def after_call(self, call):
+        self.changed = [path.name for path in call.changed]
+
+    @hook
     async def before_finish(self, task):
         self.files = set(task.files)
         self.answer = self.question and await self.question(task.session.service(Snapshots), task)
@@ -42,6 +46,7 @@ def test_changes_hold_what_tools_and_commands_did_but_not_the_users_edits(dus, s
         ("c.txt", "added", 1, 0),
         ("sub/b.txt", "deleted", 0, 1),
     ]
+    assert seen.changed == ["a.txt", "c.txt", "b.txt"]
     assert "+mine" not in seen.answer[0].diff
     assert sorted(seen.files) == ran.report.files == ["a.txt", "c.txt", "sub/b.txt"]
 

@@ -95,6 +95,8 @@ class Recorder:
                 doubt = "it was moved here, and may be the only copy"
                 steps = [s._replace(doubt=doubt) if self._is_old(self.root + s.path) else s for s in steps]
             self.add([step for step in steps if step.before != step.after])
+            made = {step.path for step in steps if step.before != step.after and not step.doubt} & self.task.files
+            call.changed += sorted({self.store.root / path for path in made}.difference(call.changed))
             if window.command and self.record:
                 self.record.set(running="")
 
