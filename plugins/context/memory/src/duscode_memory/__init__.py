@@ -41,7 +41,7 @@ def prompt_sections(session: Session) -> Section | None:
     texts = Store(session).texts("instruction")
     if texts or session.log.facts("memory"):
         session.remember("memory", texts)
-    return Section("\n- ".join([_HEADING, *texts]), 30) if texts else None
+    return Section("\n- ".join([_HEADING, *texts]), 30, "Memory") if texts else None
 
 
 @hook

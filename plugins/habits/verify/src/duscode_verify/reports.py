@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 WHOLE_CHECK = "the check"
 _MOST_LINES, _LONGEST_LINE = 40, 2000
+_NOISE = r"\s*(at .*(\bnode:|node_modules/|/rustc/|<anonymous>\)$).*)?$"
 
 
 @dataclass
@@ -24,7 +25,7 @@ class Report:
     def fail(self, name: str, error: str = "") -> None:
         """A second failure of the same name gets its own, so that it cannot hide behind the first."""
         self._repeats[name] += 1
-        lines = [line.strip() for line in error.split("\n") if line.strip() and "node:" not in line]
+        lines = [line.strip() for line in error.split("\n") if not re.match(_NOISE, line)]
         self.failures[name + f" #{self._repeats[name]}" * (self._repeats[name] > 1)] = "\n".join(lines[:_MOST_LINES])
 
 
@@ -97,7 +98,7 @@ def _node(output: str, report: Report) -> bool:
         return False
     report.tests_passed += _total(r"^[#ℹ] pass +(\d+)$", output)
     report.tests_failed += _total(r"^[#ℹ] fail +(\d+)$", output)
-    report.passed.update(re.findall(r"(?m)^ *(?:ok \d+ -|✔) (.*?)(?: \([\d.]+ms\))?$", output))
+    report.passed.update(re.findall(r"(?m)^ *(?:ok \d+ -|✔) (?!.* # (?:SKIP|TODO))(.*?)(?: \([\d.]+ms\))?$", output))
     crashes = "\n".join(re.findall(r"(?m)^(?:# )?(\w*Error\b.*)", output.partition("✖ failing tests:")[0]))
     for head, body in _sections(r"^ *not ok \d+ (?:- )?(.*)", output, r"^ *(\.\.\.$|ok \d)"):
         if "subtestsFailed" in body or re.search(r"# (TODO|SKIP)", head[1]):
@@ -156,7 +157,10 @@ def _cargo(output: str, report: Report) -> bool:
     report.passed.update(re.findall(r"(?m)^test (.*) \.\.\. ok$", output))
     errors = {head[1]: body for head, body in _sections(r"^---- (.*) stdout ----$", output, "^failures:$")}
     for name in re.findall(r"(?m)^test (.*?)(?: - should panic)? \.\.\. FAILED$", output):
-        report.fail(name, re.sub(r"(?m)^thread .* panicked |^note: run with.*", "", errors.get(name, "")))
+        report.fail(
+            name,
+            re.sub(r"(?m)^thread .* panicked |^note: run with.*|^stack backtrace:[\s\S]*", "", errors.get(name, "")),
+        )
     if totals and re.search(r"\(signal: ", output):
         report.doubt = "a test program crashed before all its tests had run"
     return bool(totals)
