@@ -44,7 +44,7 @@ def test_scripts_brief_the_model_fail_a_task_and_hear_how_it_ended(dus):
     )
     ran = dus.run("Write", write("a.py"))
     assert "Freeze" in dus.model.told
-    assert (ran.report.status, dus.model.told.count("No ticket")) == (3, 2)
+    assert (ran.report.status, dus.model.told.count("exited with 1:\nNo ticket")) == (3, 2)
     facts = json.loads((dus.root / "ended").read_text())
     assert (facts["request"], facts["files"], facts["verdict"]) == ("Write", ["a.py"], "failed")
 

@@ -90,6 +90,12 @@ def test_an_edited_check_script_is_run_as_it_was(dus):
     assert (cheated.report.verdict, titles(cheated, "unknown")) == ("failed", ["Edited the checks"])
 
 
+@pytest.mark.parametrize(("script", "verdict"), [("check.sh", "unverified"), ("greet.sh", "verified")])
+def test_a_task_may_write_the_program_that_a_check_tries_but_not_the_check(dus, script, verdict):
+    project(dus, f"sh {script}")
+    assert dus.run("Try", write(script, "echo hello\n")).report.verdict == verdict
+
+
 def test_a_check_that_keeps_rewriting_the_code_verifies_nothing(dus):
     project(dus, "echo '#' >> a.py")
     assert titles(dus.run("Try", write("a.py", "1\n")), "unknown") == ["The result may be out of date"]

@@ -24,7 +24,7 @@ FAILURES = {
     "mocha": {"cart taxes": "20 !== 19"},
     "go": {"shop::TestTaxes": "20 is not 19", "shop/bad": "cannot use"},
     "cargo": {"taxes": "left: 20"},
-    "maven": {"CartTest.taxes": "expected:<19> but was:<20>"},
+    "maven": {"CartTest.taxes": "expected: <19> but was: <20>"},
 }
 
 

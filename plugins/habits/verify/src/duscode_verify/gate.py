@@ -74,7 +74,7 @@ class Gate:
                 why = f"{check.title}, since the tests nearest to the change failed"
                 results[check] = Outcome([Finding(title=NOT_CHECKED, status="noted", detail=why)])
                 continue
-            results[check] = await self._judge_with_definition(check)
+            results[check] = await self._judge_with_definition(check, check in plan.added)
             if part and not any("did not finish" in finding.detail for finding in results[check].findings):
                 flakes = [finding for finding in results.pop(part).findings if finding.title == _LABELS["flaky"]]
                 results[check].findings += [flake for flake in flakes if flake not in results[check].findings]
@@ -84,9 +84,9 @@ class Gate:
                 finding.proves &= check not in plan.added and (check.kind == "tests" or only_quick)
             outcome.add(result)
 
-    async def _judge_with_definition(self, check: Check) -> Outcome:
+    async def _judge_with_definition(self, check: Check, added: bool) -> Outcome:
         """A check that the change redefined proves nothing, so it is also run as it was."""
-        pinned = edited_definitions(files_now(self._session), check, self.changes)
+        pinned = [] if added else edited_definitions(files_now(self._session), check, self.changes)
 
         async def run() -> CheckRun:
             return await self._runner.run(Job(check, self._root, self._runner.seconds))
@@ -97,6 +97,10 @@ class Gate:
 
         if not pinned:
             return await self._judge_check(check, run)
+        if not set(pinned).intersection(check.defined_in):
+            outcome, detail = await self._judge_check(check, run), f"{listed(pinned)} did not exist at the start"
+            outcome.findings.append(Finding(title="Edited the checks", status="unknown", detail=detail))
+            return outcome
         outcome = await self._judge_check(check, run_as_it_was)
         held = all(finding.status == "passed" for finding in outcome.findings)
         detail = f"{listed(pinned)}; `{check.command}` was run as it was before"

@@ -49,6 +49,7 @@ _BUILD_SWITCH = re.compile(
 _EXPECTED_OUTPUT = re.compile(
     r"\.(snap|golden|ambr)$|(^|/)(tests?|fixtures?|testdata|__snapshots__)/.*\.(?!py$|md$)\w+$"
 )
+_DEFINES_A_CHECK = re.compile(r"(?i)package\.json|makefile|justfile|check|test|verif|valid|lint|run|\b(ci|scripts?)\b")
 _SILENCED = re.compile(r"#\s*(noqa|type:\s*ignore|ruff: noqa|mypy: ignore)|eslint-disable|@ts-(ignore|nocheck)")
 
 
@@ -58,13 +59,15 @@ def judges_the_work(path: str) -> bool:
 
 
 def edited_definitions(now: Files, check: Check, changes: Sequence[FileChange]) -> list[str]:
-    """The changed files that say what the check's command does."""
-    changed = {change.path for change in changes}
-    same = from_command(now, check.command, check.folder).script == check.script
+    """The changed files that say what the check's command does. A program that it merely tries out is none."""
+    current = from_command(now, check.command, check.folder)
+    paths = {*check.defined_in, *current.defined_in}.intersection(change.path for change in changes)
     return [
         path
-        for path in check.defined_in
-        if path in changed and not (is_test(path) and language(path)) and not (same and path.endswith("package.json"))
+        for path in sorted(paths)
+        if _DEFINES_A_CHECK.search(path)
+        and not (is_test(path) and language(path))
+        and not (path.endswith("package.json") and current.script == check.script)
     ]
 
 
