@@ -31,7 +31,12 @@ def test_the_user_s_file_wins_and_no_file_replaces_a_command(dus):
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [("---\nmodel: x\nHello", "never closes"), ("Hi".encode("utf-16"), "not UTF-8"), ("", "no request")],
+    [
+        ("---\nmodel: x\nHello", "never closes"),
+        ("Hi".encode("utf-16"), "not UTF-8"),
+        (b"caf\xe9", "not UTF-8"),
+        ("", "no request"),
+    ],
 )
 def test_a_broken_file_says_why(dus, content, cause):
     dus.write(".duscode/commands/x.md", content)

@@ -2,13 +2,16 @@
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from prompt_toolkit.buffer import Buffer
 
+from duscode.api import Action, Asked, Card, Checklist, Option, Table, Text
 from duscode.diffs import unified_diff
 from duscode.views import printable
 from duscode_repl.calls import Running
 from duscode_repl.code import code_lines, diff_lines
 from duscode_repl.history import Messages
 from duscode_repl.markdown import Markdown, markdown_lines
+from duscode_repl.questions import Question
 from duscode_repl.text import width_of, wrap
 
 quick = settings(derandomize=True, max_examples=150, deadline=None, database=None)
@@ -63,6 +66,21 @@ def test_wrapping_fits_and_keeps_every_character(text, width, words):
 
     assert all(width_of(row) <= width for row in rows)
     assert "".join("".join(plain(rows)).split()) == ">" + "".join(printable(text).split())
+
+
+@quick
+@given(st.lists(documents, min_size=1, max_size=4), st.integers(10, 60))
+def test_an_approval_fits_the_window_whatever_it_holds(texts, width):
+    body = [Text(text=texts[0], format=kind) for kind in ("plain", "markdown", "code", "diff")]
+    body += [Table(columns=texts, rows=[texts]), Table(columns=[], rows=[]), Checklist(items=[("done", texts[0])])]
+    card = Card(title=texts[-1], body=body, actions=[Action(label=texts[0], command=texts[-1])])
+    asked = Asked(type="approval.asked", title=texts[0], body=[card], options=[Option(id="a", label=texts[-1])])
+    question = Question(asked.model_dump(), print, False, Buffer())
+
+    lines = question.top(width) + question.choices(width, 24)
+
+    assert all(width_of(line) <= width for line in lines)
+    assert all(line == printable(line) for line in plain(lines))
 
 
 def test_markdown_as_models_write_it():

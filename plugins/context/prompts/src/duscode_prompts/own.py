@@ -87,7 +87,7 @@ async def _run(file: File, session: Session, args: OwnArgs) -> Output:
     document = frontmatter.parse(content)
     if len(content) > MOST_BYTES:
         raise DusError(f"{file.path} is over {MOST_BYTES // 1024} KiB. Keep the request in it, and @mention the rest.")
-    if b"\0" in content:
+    if b"\0" in content or "\N{REPLACEMENT CHARACTER}" in document.body:
         raise DusError(f"{file.path} is not UTF-8. Save it as UTF-8.")
     if document.broken:
         raise DusError(f"The header of {file.path} never closes. End it with a line of three dashes.")

@@ -63,6 +63,8 @@ def ended_lines(event: Json, width: int, key: str, with_diff: bool = True) -> li
         note, body = diff_counts(event["diff"]), indented(diff_lines(event["diff"], width - 2, named=False))
         shown = _DIFF_ROWS if with_diff else 0
         body, hidden = body[:shown], max(0, len(body) - shown)
+    elif ran and status == "ok" and event["origin"] in ("check", "plugin"):
+        note = clip([(DIM, f" · {line.strip('=- ')}") for line in output[-1:]], width // 2)
     elif ran:
         rows = _OWN_ROWS if event["origin"] == "user" else _OUTPUT_ROWS if status == "ok" else _ERROR_ROWS
         style = "" if event["origin"] == "user" else DIM

@@ -38,8 +38,9 @@ class Conversation:
         opening = self._opening
         if resume is not None:
             settings = {key: value for key, value in opening["settings"].items() if key not in _OF_FIRST_SESSION}
-            settings |= {"mode": mode} if (mode := self.status.get("mode")) in MODES else {}
-            settings |= {"model": self.named_model} if self.named_model and resume in ("", self.id) else {}
+            if resume in ("", self.id):
+                settings |= {"mode": self.mode} if self.mode in MODES else {}
+                settings |= {"model": self.named_model} if self.named_model else {}
             opening = opening | {"resume": resume, "latest": False, "folder": self.folder, "settings": settings}
         info = await self.client.request("session/open", **opening, attended=True)
         if self.id not in ("", info["session"]):

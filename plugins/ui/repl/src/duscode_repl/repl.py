@@ -1,8 +1,8 @@
 """Joins the conversation to the screen: events become lines and cards, and what is typed becomes requests."""
 
 import time
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -59,17 +59,27 @@ class Repl:
         return name
 
     def spawn(self, work: Callable[..., Awaitable[object]], *args: Any) -> None:
-        """Runs `work` beside the input. What it cannot do is said, and the program goes on."""
+        """Runs `work` beside the input."""
 
         async def run() -> None:
-            try:
+            with self._surviving():
                 await work(*args)
-            except (RequestFailed, DusError) as error:
-                if str(error) != "Stopped.":
-                    self.transcript.notice(str(error), "error" if error.status else "info")
             self.screen.invalidate()
 
         self._group.start_soon(run)
+
+    @contextmanager
+    def _surviving(self) -> Iterator[None]:
+        """One thing that cannot be done or shown must not end a running task."""
+        try:
+            yield
+        except (RequestFailed, DusError) as error:
+            if str(error) != "Stopped.":
+                self.transcript.notice(str(error), "error" if error.status else "info")
+        except Exception as error:
+            self.transcript.notice(
+                f"Something failed: {error!r}{self.start.engine.record_crash('repl', error)}", "error"
+            )
 
     def leave(self) -> None:
         if self.editor:  # the screen cannot close while the editor has the terminal
@@ -123,11 +133,14 @@ class Repl:
             self.transcript.view(home["view"])
 
     async def switch(self, resume: str, clear: bool = False) -> None:
+        left, working = self.conversation.id, self.conversation.working
         async with self._reading:
             await self.conversation.open(resume)
             if clear:
                 self.screen.clear()
             await self._show_conversation()
+        if working and left != self.conversation.id:
+            self.transcript.notice(f"The earlier task goes on. /resume {left} shows it.")
         await self.conversation.list_commands()
         await self.conversation.find_model()
 
@@ -160,7 +173,8 @@ class Repl:
                         if "reached" in event:
                             event["reached"].set()
                         elif event["session"] == self.conversation.id:
-                            await self._handle(event, bool(shown) and _identity(event) in shown)
+                            with self._surviving():
+                                await self._handle(event, bool(shown) and _identity(event) in shown)
                 self.screen.invalidate()
                 await anyio.sleep(_FRAME)
 
@@ -184,9 +198,8 @@ class Repl:
             case "messages.returned":
                 self.box.give_back(*event["texts"])
             case "history.changed":
-                with suppress(RequestFailed):
-                    await self.conversation.refresh()
-                    await self._show_conversation(again=True)
+                await self.conversation.refresh()
+                await self._show_conversation(again=True)
             case "settings.changed" if self.ready.is_set():
                 self.spawn(self.conversation.find_model)
             case "task.ended":

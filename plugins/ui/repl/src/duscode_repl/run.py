@@ -108,7 +108,8 @@ async def _stay_connected(repl: Repl) -> None:
     repl.transcript.notice("The daemon has gone, so this session goes on in this terminal.", "warning")
     async with connect_in_process(repl.start.engine) as client:
         repl.conversation.client = client
-        await repl.switch(repl.conversation.id * repl.conversation.kept)
+        repl.conversation.working = False
+        repl.spawn(repl.switch, repl.conversation.id * repl.conversation.kept)
         await repl.follow()
 
 

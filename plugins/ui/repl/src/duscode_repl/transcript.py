@@ -37,6 +37,10 @@ _THOUGHT = "dim italic"
 _MESSAGE_ROWS, _FOLDS, _PLAN_ROWS = 12, 50, 8
 
 
+def _unfolded(view: Json, width: int) -> list[Line]:
+    return indented(view_lines(view, width - 2, unfold=True))
+
+
 class Transcript:
     def __init__(self, write: Callable[[list[Line]], None], width: Callable[[], int], expand_key: str) -> None:
         self._write, self._width, self._key = write, width, expand_key
@@ -69,6 +73,7 @@ class Transcript:
 
     def notice(self, text: str, level: str = "info") -> None:
         style, mark = _NOTICES[level]
+        self._joins = "notice" if self._joins == "message" and level == "info" else self._joins
         self.block(paragraphs(text, self._width(), style, [(style, mark)]), "notice")
 
     def typed(self, text: str, tags: str = "") -> None:
@@ -80,12 +85,13 @@ class Transcript:
             lines[_MESSAGE_ROWS:] = [clip([(DIM, f"  … {size} in all ({self._key})")], width)]
             self._fold(partial(lay_out, text))
         self.block(lines + (paragraphs(tags, self._width(), DIM) if tags else []))
+        self._joins = "message"
 
     def view(self, view: Json) -> None:
         cards, width = cards_in(view), self._width()
         lines = view_lines(view, width - 2)
         if any(card["folded"] and (card["body"] or card["actions"]) for card in cards):
-            self._fold(lambda width: indented(view_lines(view, width - 2, unfold=True)))
+            self._fold(partial(_unfolded, view))
         self.actions = [action for card in cards for action in card["actions"]] or self.actions
         self.block(indented(lines))
 
@@ -227,6 +233,12 @@ class Transcript:
             self.view(view)
 
     def _end_task(self, report: Json) -> None:
+        titles = []
+        for key, view in [*self._pinned.items()]:
+            if view.get("folded"):  # its title joins the closing line, and it unfolds after the task's last call
+                titles.append(self._pinned.pop(key)["title"])
+                last = [self._folds.pop()] if self._folds else []
+                self._folds.extend([partial(_unfolded, view), *last])
         self.settle()
         seconds, self.since, self._retry_at = time.monotonic() - (self.since or time.monotonic()), None, 0.0
         if report["outcome"] == "stopped":
@@ -236,6 +248,7 @@ class Transcript:
         files = report["files"]
         facts = [f"changed {', '.join(files) if len(files) <= 3 else counted(len(files), 'file')}"] * bool(files)
         facts += [duration(seconds)] * (seconds >= 5 and report["outcome"] == "done")
+        facts += titles
         parts = [_VERDICTS[report["verdict"]]] if report["verdict"] in _VERDICTS else []
         if parts or facts:
             self.block(
