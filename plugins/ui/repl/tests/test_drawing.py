@@ -69,7 +69,7 @@ def test_wrapping_fits_and_keeps_every_character(text, width, words):
 
 
 @quick
-@given(st.lists(documents, min_size=1, max_size=4), st.integers(10, 60))
+@given(st.lists(documents, min_size=1, max_size=4), st.integers(20, 60))
 def test_an_approval_fits_the_window_whatever_it_holds(texts, width):
     body = [Text(text=texts[0], format=kind) for kind in ("plain", "markdown", "code", "diff")]
     body += [Table(columns=texts, rows=[texts]), Table(columns=[], rows=[]), Checklist(items=[("done", texts[0])])]

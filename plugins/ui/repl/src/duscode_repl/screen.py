@@ -122,7 +122,7 @@ class Screen(Application[None]):
 
     @property
     def width(self) -> int:
-        return max(10, self.display.get_size().columns - 1)
+        return max(20, self.display.get_size().columns - 1)
 
     @property
     def height(self) -> int:
