@@ -102,11 +102,11 @@ def record(dus: Harness) -> str:
     command = shlex.join([sys.executable, "-m", "duscode", "--mode", "auto", "-m", "custom/scripted"])
     tmux("new-session", "-d", "-x", str(COLUMNS), "-y", str(ROWS), command)
     try:
+        dus.wait_for(lambda: "last active" in tmux("capture-pane", "-p"))
         for message, end in (
             ("Discounts come out wrong in @prices.py, fix that", "changed prices.py"),
             ("Push it", "❯ 1."),
         ):
-            dus.wait_for(lambda: "custom/scripted" in tmux("capture-pane", "-p"))
             tmux("send-keys", message, "Enter")
             dus.wait_for(lambda end=end: end in tmux("capture-pane", "-p"), 60)
         return tmux("capture-pane", "-e", "-p", "-S", "-")

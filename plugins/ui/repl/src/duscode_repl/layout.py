@@ -118,10 +118,11 @@ class LiveArea:
             return []
         if repl.conversation.working:
             text = f"{repl.key_name('send')} steers, {repl.key_name('queue')} queues"
-        elif repl.transcript.actions:
-            text = f"tab: {', '.join(action['label'] for action in repl.transcript.actions[:4])}"
+        elif not repl.conversation.kept:
+            text = "Say what to do · @ files · / commands · ! shell" + " · tab actions" * bool(repl.transcript.actions)
         else:
-            text = "" if repl.conversation.kept else "Say what to do · @ files · / commands · ! shell"
+            labels = [action["label"] for action in repl.transcript.actions[:4]]
+            text = f"tab: {', '.join(labels)}" if labels else ""
         return [*clip([(DIM, text)], self._screen.width - 3)]
 
     def _field_placeholder(self) -> StyleAndTextTuples:

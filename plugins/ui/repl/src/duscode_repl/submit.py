@@ -18,6 +18,7 @@ from duscode_repl.text import counted
 
 _COMMAND = re.compile(r"/([^\s/]*)(?:\s+(.*))?", re.DOTALL)  # so `/usr/bin/env fails` is a message
 _CODE_BLOCK = re.compile(r"^ *(`{3,}|~{3,})[^\n]*\n(.*?)^ *\1 *$", re.DOTALL | re.MULTILINE)
+_USUAL = ("help", "diff", "undo", "model", "review", "resume", "clear", "ask", "exit")  # they lead the menu
 _LONGEST_TURN = 2  # seconds that one line holds up the next
 
 
@@ -91,7 +92,8 @@ class Submitter:
             if word == "/" or not conversation.commands:
                 await conversation.list_commands()
             commands, typed = self.commands(), word[1:].lower()
-            names = sorted(commands, key=lambda name: (not name.startswith(typed), " " in name, name != typed, name))
+            usual = {name: place - len(_USUAL) for place, name in enumerate(_USUAL)}
+            names = sorted(commands, key=lambda n: (not n.startswith(typed), n != typed, usual.get(n, 0), " " in n, n))
             found = [name for name in names if name.startswith(typed) or (len(typed) > 2 and typed in name)]
             options = [{"id": f"/{name}", "label": f"/{name}", "detail": commands[name]} for name in found]
         elif word.startswith("@"):
