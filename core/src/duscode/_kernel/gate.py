@@ -52,7 +52,8 @@ async def decide(call: Call) -> Decision:
         matching = (ruling for ruling in rulings if isinstance(ruling.verdict, kind))
         distinct = list(dict.fromkeys(_reason(ruling, call) for ruling in matching))
         rest = [f"and {len(distinct) - _MOST_REASONS} more"] * (len(distinct) > _MOST_REASONS)
-        return "; ".join(distinct[:_MOST_REASONS] + rest)
+        text = "; ".join(distinct[:_MOST_REASONS] + rest)
+        return text if kind is not type(None) else "it " + text.replace("; ", ", ")
 
     kinds, plugins = {type(ruling.verdict) for ruling in rulings}, session.engine.plugins
     if Deny in kinds:
@@ -65,7 +66,7 @@ async def decide(call: Call) -> Decision:
 
 
 def _reason(ruling: Ruling, call: Call) -> str:
-    return ruling.verdict.reason if ruling.verdict else f"it {_spoken(ruling.effect, call)}"
+    return ruling.verdict.reason if ruling.verdict else _spoken(ruling.effect, call)
 
 
 def _spoken(effect: Effect, call: Call) -> str:

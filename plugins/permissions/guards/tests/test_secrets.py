@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from duscode.api import MASK, Service, hook
-from duscode.contracts import Guards, Snapshots
+from duscode.api import MASK
+from duscode.contracts import Guards
 from duscode.protocol import RequestFailed
 from duscode.testing import call
 
@@ -87,16 +87,10 @@ def test_the_vault_reads_standard_input(dus):
     assert dus.call("bash", command=f"echo {VALUE[:4]}''{VALUE[4:]}").text == MASK
 
 
-class Undo:
-    @hook
-    def services(self):
-        return Service(Snapshots, lambda session: self)
-
-
 @pytest.mark.parametrize("undo", [False, True])
 def test_git_asks_before_it_destroys_what_undo_cannot_restore(dus, undo):
     if undo:
-        dus.add(Undo())
+        dus.use("undo")
     dus.write(".gitignore", "data/\n")
     dus.write("a.txt", "1")
     dus.write("src/b.txt", "1")
@@ -118,3 +112,13 @@ def test_git_asks_before_it_destroys_what_undo_cannot_restore(dus, undo):
     dus.git("add", "a.txt")
     dus.write("a.txt", "3")
     assert "a.txt" in reason(dus, "git reset --hard")
+
+
+def test_during_a_task_undo_says_what_it_holds(dus):
+    dus.use("undo")
+    dus.write("small/a.txt", "1")
+    with dus.write("large/data.bin").open("wb") as file:
+        file.truncate(2**31)
+    dus.send("Go", call("bash", command="sleep 60"))
+    dus.wait_for("call.started")
+    assert "large" in reason(dus, "git clean -fd") and not reason(dus, "git clean -fd small")

@@ -97,6 +97,17 @@ def test_a_secret_that_appears_later_is_hidden_too(box):
     assert script(box, "true").status == "ok" and not (box.repo / ".env").exists()
 
 
+@pytest.mark.parametrize(
+    "trick", ["mv api moved", "git update-index --add --cacheinfo 100644,$(git hash-object -w step.sh),api/.env"]
+)
+def test_a_secret_stays_hidden_when_it_is_moved_or_called_tracked(box, trick):
+    box.write("api/.env", "hush-hush")
+    assert script(box, trick).status == "ok"
+    if "git" in trick:
+        box.write(".envrc")  # so that the list of secret files is drawn up again
+    assert "Permission denied" in script(box, "cat */.env").text
+
+
 def test_our_socket_and_other_services_are_out_of_reach(box):
     box.env["DUSCODE_SOCKET"] = str(box.home / "d.sock")
     connect = f"{sys.executable} -Sc 'import socket, sys; socket.socket(socket.AF_UNIX).connect(sys.argv[1])'"
@@ -246,6 +257,10 @@ def test_without_a_sandbox_nothing_is_claimed(box, bwrap):
     with pytest.raises(DusError, match="only in a sandbox"):
         finish(box, Launch(["ls"], sandbox="required"))
     assert finish(box, Launch(["ls"], sandbox="wanted")).status == 0
+    assert (
+        box.run("Go", call("bash", command="sh build.sh"), mode="auto", sandbox="always").calls[0]["status"]
+        == "rejected"
+    )
 
 
 def test_a_bubblewrap_in_the_project_is_not_used(box):

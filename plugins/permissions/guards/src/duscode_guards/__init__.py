@@ -83,7 +83,9 @@ async def confine(session: Session, launch: Launch) -> None:
 
 @hook
 def after_call(call: Call) -> None:
-    if call.approved or call.origin == "user" or any(isinstance(e, Write) and e.deletes for e in call.effects):
-        from duscode_guards.files import Scan
+    """With the user's consent, a call may have made a secret file or added one to git."""
+    if call.approved or call.origin == "user":
+        from duscode_guards.files import Scan, Untracked
 
-        (call.task or call.session).state(Scan).found = None  # it may have made or moved a secret file
+        (call.task or call.session).state(Scan).found = None
+        call.session.state(Untracked).clear()

@@ -47,6 +47,10 @@ class Scan:
     stamp = 0
 
 
+class Untracked(set[Path]):
+    """What a session has found so far. A confined command must not uncover a file by telling git that it is tracked."""
+
+
 class SecretFiles:
     def __init__(self, session: Session) -> None:
         self._session, places = session, session.engine.places
@@ -93,7 +97,8 @@ class SecretFiles:
     async def secret_places(self) -> list[Path]:
         session = self._session
         scan, stamp = (session.task or session).state(Scan), self._stamp()
-        if scan.found is None or (scan.root, scan.stamp) != (session.checkout.root, stamp):
+        moved = scan.found is None or not all(map(os.path.lexists, scan.found))
+        if scan.found is None or moved or (scan.root, scan.stamp) != (session.checkout.root, stamp):
             found = [Path(path) for path in (*self._credentials, *self._listed_outside()) if os.path.exists(path[:-1])]
             found += (
                 [self._home / name for name in os.listdir(self._home) if has_secret_name(name)]
@@ -102,7 +107,9 @@ class SecretFiles:
             )
             for root in {session.checkout.root, session.project.root}:
                 found += await anyio.to_thread.run_sync(self._scan, root, await self._untracked(root))
-            places = {path.resolve() for path in found if self.is_secret(path)}
+            known = session.state(Untracked)
+            known.update(path.resolve() for path in found if self.is_secret(path))
+            places = {path for path in known if os.path.lexists(path)}
             scan.found, scan.root, scan.stamp = sorted(places), session.checkout.root, stamp
         return scan.found
 

@@ -43,7 +43,7 @@ class Judge:
     async def _take_up(self, call: Call) -> None:
         self._call = call
         self._policy = policy = call.session.state(Policies).trials.get(call, self._policy)
-        runs = any(isinstance(effect, Run) for effect in call.effects)
+        runs = _is_command(call)
         needed = policy.mode in ("plan", "workspace") or (policy.mode == "ask" and call.origin == "check")
         sandbox = call.session.service(Sandbox) if runs and needed else None
         self._sandboxed = bool(sandbox and not await sandbox.problem())
@@ -126,7 +126,7 @@ class Judge:
         if isinstance(effect, Read | Write) and not pattern.is_exact:
             if not self._is_inside(effect.path, call, isinstance(effect, Read)):
                 return False
-            if pattern.inner == "*" and "command" in call.args:
+            if pattern.inner == "*" and _is_command(call):
                 return True
         return any(map(pattern.matches_run, runs_behind(effect)))
 
@@ -142,7 +142,12 @@ def runs_behind(effect: Effect) -> Iterator[Run]:
 def _is_whole_call(pattern: Pattern, call: Call) -> bool:
     if pattern.kind == "tool":
         return fnmatchcase(call.name, pattern.inner)
-    return pattern.kind == "bash" and pattern.is_exact and pattern.inner == str(call.args.get("command", "")).strip()
+    line = str(call.args.get("command", "")).strip()
+    return pattern.kind == "bash" and pattern.is_exact and pattern.inner == line and _is_command(call)
+
+
+def _is_command(call: Call) -> bool:
+    return any(isinstance(effect, Run) for effect in call.effects)
 
 
 def _names(pattern: Pattern, effect: Effect, call: Call) -> bool:

@@ -15,6 +15,7 @@ from duscode.api import (
     Note,
     Reach,
     Rule,
+    Run,
     Service,
     Session,
     Settings,
@@ -23,6 +24,7 @@ from duscode.api import (
     hook,
 )
 from duscode.contracts import Modes, Sandbox
+from duscode.programs import Deed
 from duscode_sandbox.connect import Connect
 
 if TYPE_CHECKING:
@@ -62,15 +64,17 @@ def permission_rules() -> Rule:
     return _guard
 
 
-def _guard(effect: Effect, call: Call) -> Verdict | None:
+async def _guard(effect: Effect, call: Call) -> Verdict | None:
     if isinstance(effect, Reach) and effect.local and effect.port:
         from duscode_sandbox.ports import is_ours
 
         return Deny("Duscode's own server is never reachable") if is_ours(effect.port) else None
-    if isinstance(effect, Act) and call.session.settings(SandboxSettings).sandbox == "always":
-        from duscode.programs import Deed
-
-        return Confirm(f"it would {effect.name}") if effect.name == Deed.UNSANDBOXED else None
+    if call.session.settings(SandboxSettings).sandbox != "always" or call.origin == "user":
+        return None
+    if isinstance(effect, Act) and effect.name == Deed.UNSANDBOXED:
+        return Confirm(f"it would {effect.name}")
+    if isinstance(effect, Run) and effect.extent == "anything" and await _box(call.session).problem():
+        return Confirm("your settings always want the sandbox, and there is none")
     return None
 
 

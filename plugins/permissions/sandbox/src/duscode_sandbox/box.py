@@ -38,14 +38,15 @@ _SYMPTOMS = {
 _WAY_OUT = "If it must run outside, repeat it with `unsandboxed: true`, which asks the user."
 
 
-class _Problems(dict[str, str | None]):
-    """What trying each bubblewrap showed."""
+class _Working(set[str | None]):
+    """The bubblewraps that have been seen to work. One that did not is tried again in the next session."""
 
 
 class Box:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._bwrap = self.program("bwrap")
+        self._failure: str | None = None
         self._layout = Layout(session)
         self._network: Network | None = None
         self._lock = anyio.Lock(fast_acquire=True)
@@ -64,10 +65,12 @@ class Box:
     async def problem(self, quietly: bool = False) -> str | None:
         if self._session.settings(SandboxSettings).sandbox in ("off", False):
             return "it is switched off in the settings"
-        problems = self._session.engine.state(_Problems)
-        if (key := self._bwrap or "") not in problems:
-            problems[key] = await self._try()
-        if (problem := problems[key]) and not quietly:
+        working = self._session.engine.state(_Working)
+        if self._bwrap not in working and not self._failure:
+            self._failure = await self._try()
+            working.update([] if self._failure else [self._bwrap])
+        boundless = self._session.checkout.root == Path("/")
+        if (problem := "the project is the whole file system" if boundless else self._failure) and not quietly:
             consequence = "Commands are not confined, and in workspace mode those that run code ask first."
             self._session.notify(f"There is no sandbox: {problem}. {consequence}", "warning", once=True)
         return problem

@@ -116,7 +116,8 @@ class Layout:
         """What the user keeps in an emptied folder stays visible, with all that lies beside it."""
         spellings = {spelling for path in paths for spelling in (path, os.path.realpath(path))}
         tops = {"/".join(path.split("/")[:3]) for path in spellings if path.startswith(_EMPTIED) and len(path) > 5}
-        return [Mount(top, "read") for top in sorted(tops - {"/run/user"})]
+        inside = f"{self._session.checkout.root}/"
+        return [Mount(top, "read") for top in sorted(tops - {"/run/user"}) if not top.startswith(inside)]
 
     def _git(self, how: Literal["read", "write"], secrets: list[Path]) -> Iterator[Mount]:
         checkout, shared = self._session.checkout, self._session.project.git_dir
@@ -180,7 +181,7 @@ def _spelt(mounts: list[Mount], asked: list[Mount]) -> list[str]:
         while outer and outer not in done:
             outer = outer.rpartition("/")[0]
         around = done.get(outer, Mount("", "read"))
-        out_of_sight = around.how == "hide" or around.place == "/tmp"
+        out_of_sight = around.how == "hide" or (around.place == "/tmp" and bool(around.source))
         if out_of_sight if how == "hide" else not source and how == "read" == around.how:
             continue
         if how != "hide":

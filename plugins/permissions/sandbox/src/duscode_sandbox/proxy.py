@@ -29,6 +29,7 @@ class Proxy:
         self._jobs: set[anyio.CancelScope] = set()
         self._locks: dict[tuple[str, int], anyio.Lock] = {}
         self._refusals: dict[str, str] = {}
+        self._answers = _Answers()  # outside a task, for as long as commands run
 
     def take(self, client: socket.socket, port: int | None) -> None:
         """`port` is the local one that the client took for its server; without one, it speaks to a proxy."""
@@ -45,6 +46,7 @@ class Proxy:
         self._jobs.add(job := self._session.spawn(serve))
 
     def drop_connections(self) -> None:
+        self._answers.clear()
         for job in self._jobs:
             job.cancel()
 
@@ -54,7 +56,7 @@ class Proxy:
 
     async def _allows(self, host: str, port: int) -> bool:
         session, key = self._session, ("localhost" if Reach(host).local else host, port)
-        answers = session.task.state(_Answers) if session.task else _Answers()
+        answers = session.task.state(_Answers) if session.task else self._answers
         async with self._locks.setdefault(key, anyio.Lock()):  # a package manager opens many at once
             if key not in answers:
                 call = await session.call("connect", {"host": key[0], "port": port})
