@@ -68,8 +68,10 @@ SAMPLES = {
         ["2 class A: class A", "3 prototype size: int size() const", "5 method size: int A::size() const"],
     ),
     "a.sql": (
-        "CREATE TABLE shop.orders (id int);\nCREATE VIEW unpaid AS SELECT 1;\n",
-        ["1 table orders: CREATE TABLE shop.orders (id int)", "2 view unpaid: CREATE VIEW unpaid AS SELECT 1"],
+        "CREATE TABLE shop.orders (id int);\nCREATE VIEW unpaid AS SELECT 1;\n"
+        "CREATE OR ALTER PROCEDURE [dbo].[Pay] @id INT\n",
+        ["1 table orders: CREATE TABLE shop.orders (id int)", "2 view unpaid: CREATE VIEW unpaid AS SELECT 1",
+         "3 procedure Pay: CREATE OR ALTER PROCEDURE [dbo].[Pay] @id INT"],
     ),
     "a.lua": (
         "local function go(x)\nend\nfunction M.stop()\nend\n",

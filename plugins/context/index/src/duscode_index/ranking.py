@@ -50,7 +50,7 @@ class Search:
         self._kinds = shapes[::SHAPE]
         self._lengths = {field: shapes[at::SHAPE] for at, field in enumerate((0, IN_PATH, IN_NAME), 1)}
         self._count = max(1, len(self._kinds) - self._lengths[0].count(0))
-        self._wanted = request.wanted()
+        self._wanted = request.wanted
         self._known: dict[int, array[int]] = {}
         self._lines: dict[int, list[int]] = {}
         self.paths: dict[int, str] = {}  # of the candidates
@@ -85,7 +85,7 @@ class Search:
     def _ordered(self, asked_for: set[int]) -> list[Hit]:
         scores = self._summed(WEIGHTS, self.paths)
         for file, path in self.paths.items():
-            scores[file] -= self._penalty(file) + 1.5 * path.endswith((".d.ts", ".pyi"))
+            scores[file] -= self._penalty(file) + 2 * path.endswith((".d.ts", ".pyi")) + 4 * self._is_compiled(path)
         order = sorted(self.paths, key=lambda file: (-scores[file], self.paths[file]))
         best = scores[order[0]] if order else 0
         ahead = [f for f in order if self._kinds[f] in self._wanted and self._kinds[f] != Kind.CONFIG][:_AHEAD]
@@ -93,6 +93,14 @@ class Search:
         first = sorted(asked_for, key=order.index) + ahead
         order = list(dict.fromkeys(first + order))
         return [Hit(file, self.paths[file], scores[file], self._lines.get(file, [])) for file in order]
+
+    def _is_compiled(self, path: str) -> bool:
+        """Whether it is what a JavaScript build made of a file in `src`."""
+        top, _, rest = path.partition("/")
+        if top not in ("lib", "es", "esm", "cjs"):
+            return False
+        stem = f"src/{splitext(rest)[0]}"
+        return bool(self._store.one("SELECT 1 FROM files WHERE path BETWEEN ? AND ?", f"{stem}.j", f"{stem}.u"))
 
     def _penalty(self, file: int) -> float:
         return 0 if self._kinds[file] in self._wanted else PENALTIES[self._kinds[file]]
@@ -141,20 +149,22 @@ class Search:
         return self._scaled(scores)
 
     def _is_about_code(self) -> bool:
-        """Whether enough of its words name things here, or stand together in one file."""
-        key_words = self._request.key_words()
-        naming, together = 0, Counter[int]()
+        """Whether its words name a file or an identifier, or enough of them stand together in one file."""
+        key_words, kinds, wanted = self._request.key_words(), self._kinds, {Kind.SOURCE, *self._wanted}
         for terms in key_words:
             if len(terms) > 2 and self._postings(terms[-1]):
-                return True  # an identifier from the code
-            meant = terms if len(terms) > 2 else terms[:1]
-            naming += all(self._postings(IN_NAME | term) or self._postings(IN_PATH | term) for term in meant)
-            if naming > min(len(key_words) / 3, 5):
                 return True
-        for terms in key_words:
-            together.update(entry >> 8 for entry in self._postings(terms[-1]))
-        most = max(together.values(), default=0)
-        return bool(self._wanted and naming + most) or most > len(key_words) * (0.5 if naming else 0.7)
+            if any(kinds[entry >> 8] in wanted for entry in self._postings(IN_PATH | terms[-1])):
+                return True
+        shares, whole = defaultdict[int, float](float), 0.0
+        for term in [terms[0] for terms in key_words[:12]]:
+            whole += (rarity := self._rarity(term))
+            for entry in (*self._postings(term), *self._postings(IN_NAME | term)):  # so a name counts twice
+                shares[entry >> 8] += rarity
+        worth = {Kind.DOC: 0.5, Kind.EXAMPLE: 0.5, Kind.TEST: 0.4, Kind.CONFIG: 0.7} | dict.fromkeys(wanted, 1.0)
+        best = max((share * worth.get(Kind(kinds[file]), 0) for file, share in shares.items()), default=0)
+        # The more files there are, the more words meet by chance.
+        return best > whole * min(0.9, self._count**0.25 / 10) * (1 if self._request.short else 0.5)
 
     def _defining(self) -> Signal:
         """The files that define a compound name of the first line, be it written as one word or as two."""

@@ -25,6 +25,11 @@ used uses using ve version versions very via want was wasn way we well were what
 will with within without won work worked working works would wouldn wrong wrongly yes yet you your
 """
 _COMMON = frozenset(_COMMON_WORDS.split())
+_SMALL_TALK = (
+    b"go ahead carry continue tell explain write give show help today good great project repo repository codebase code"
+)
+#: In a request about tests or docs, they say which kind of file is wanted and not which file.
+_ERRAND = rb"(?i)\b(?:add|write|update|improve|extend|unit|tests?|docs?|documentation|document)\b"
 _WORDS_FOR = {
     Kind.TEST: b"test tests testing spec specs unittests coverage",
     Kind.DOC: b"doc docs documentation document readme changelog tutorial guide manual",
@@ -50,7 +55,9 @@ class Request:
         self._encoded = encoded = _without_links(self.text).encode().strip()
         self._title = encoded.partition(b"\n")[0]
         self.short = len(encoded) <= _SHORT
-        self.title = self.whole = self.prose = self._weighed(self._title)
+        self.wanted = self._kinds_wanted()
+        subject = self._weighed(re.sub(_ERRAND, b"", self._title)) if self.wanted else {}
+        self.title = self.whole = self.prose = subject or self._weighed(self._title)
         if self._title != encoded:
             self.whole, self.prose = self._weighed(encoded), self._weighed(self._title + _prose(encoded))
         #: People say what they mean first, and paste details after.
@@ -64,7 +71,8 @@ class Request:
 
     def key_words(self) -> list[tuple[int, ...]]:
         """The terms of each word that says something."""
-        distinct = dict.fromkeys(word for word in words(self._encoded) if word.lower() not in _COMMON)
+        idle = _COMMON.union(_SMALL_TALK.split())
+        distinct = dict.fromkeys(word for word in words(self._encoded) if word.lower() not in idle)
         return [terms for word in list(distinct)[:_MOST_TERMS] if (terms := self.vocabulary[word])]
 
     def joined(self, text: bytes = b"") -> Terms:
@@ -81,7 +89,7 @@ class Request:
     def runs(self) -> set[int]:
         return set(runs(self._encoded))
 
-    def wanted(self) -> set[Kind]:
+    def _kinds_wanted(self) -> set[Kind]:
         """The kinds of file, other than source, that it is about."""
         said = {word.lower().partition(b"_")[0] for word in words(self._title)}
         kinds = {kind for kind, signs in _WORDS_FOR.items() if not said.isdisjoint(signs.split())}
@@ -112,7 +120,9 @@ def _prose(text: bytes) -> bytes:
 
 
 def _without_links(text: str) -> str:
-    return re.sub(r"!\[[^\]\n]{0,200}\]|https?://[^\s)]+", " ", text) if "://" in text else text
+    """Also without the paths in a traceback, most of which lead outside the project."""
+    links = r'!\[[^\]\n]{0,200}\]|https?://[^\s)]+|File "[^"\n]{1,300}", line'
+    return re.sub(links, " ", text) if "://" in text or "\n" in text else text
 
 
 def _without_boilerplate(text: str) -> str:

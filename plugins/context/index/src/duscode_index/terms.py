@@ -1,7 +1,8 @@
 """Words as search terms. A term is the checksum of a stem, so the index holds no text of a file's body."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import cache
 from itertools import chain
 from zlib import crc32
 
@@ -30,8 +31,8 @@ class Vocabulary(dict[bytes, tuple[int, ...]]):
     """Gives a word's terms: one for each of its parts, and last, one for the whole of a compound."""
 
     def __init__(self) -> None:
-        self._stem = Stemmer("english", 0).stemWord
-        self._plain: dict[bytes, int] = {}
+        stem = Stemmer("english", 0).stemWord
+        self.term: Callable[[bytes], int] = cache(lambda part: crc32(stem(part) if part.isascii() else part))
 
     def __missing__(self, word: bytes) -> tuple[int, ...]:
         self[word] = found = tuple(map(self.term, self.parts(word)))
@@ -40,14 +41,11 @@ class Vocabulary(dict[bytes, tuple[int, ...]]):
     def parts(self, word: bytes) -> list[bytes]:
         if len(word) > _LONGEST_WORD or word[:1].isdigit():
             return []
+        if word.isalpha() and word.islower():
+            return [word] if len(word) > 1 else []
         parts = [part.lower() for part in _PARTS.findall(word) if len(part) > 1]
         whole = word.replace(b"_", b"").lower()
         return parts if parts == [whole] or len(whole) < 2 else [*parts, whole]
-
-    def term(self, part: bytes) -> int:
-        if part not in self._plain:
-            self._plain[part] = crc32(self._stem(part) if part.isascii() else part)
-        return self._plain[part]
 
     def of(self, text: bytes) -> Iterable[int]:
         return chain.from_iterable(map(self.__getitem__, words(text)))

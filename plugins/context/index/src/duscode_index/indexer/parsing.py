@@ -10,7 +10,8 @@ CALLABLE = ("function", "method")
 _LONGEST_SIGNATURE = 160
 _ANNOTATIONS = re.compile(r"^((@[\w.]+(\([^()]*\))?|\[[^\[\]]*\])\s+)+")
 _CODE_LINE = re.compile(
-    rb"(?m)^[ \t]*(?:(?:export|default|pub|public|private|protected|static|async|local|abstract|final|case) )*"
+    rb"(?m)^[ \t]*(?:(?:export|default|pub|public|private|protected|internal|open|override|static|"
+    rb"async|local|abstract|final|case) )*"
     rb"(?:\(?(?P<word>function|func|fun|fn|c?p?def|defp|defn|defun|defmacro|sub|proc|subroutine|rpc|class|object|trait|"
     rb"struct|enum|interface|contract|message|service|defmodule|module|type|data)"
     rb" +(?:\w+[.:])*(?P<name>[A-Za-z_][\w-]*)"
@@ -18,6 +19,11 @@ _CODE_LINE = re.compile(
 )
 _TYPE_WORDS = b"class object trait struct enum interface contract message service defmodule module type data"
 _IMPORT_LINE = re.compile(rb"""(?m)(?:\bfrom|\bimport|\brequire|^source|@use)[ (]+["']([^"'\n]+)["']""")
+_CREATE = re.compile(
+    rb"(?mi)^[ \t]*create +(?:or +(?:replace|alter) +)?(?:(?:temp\w*|unique|unlogged|materialized|virtual) +)?"
+    rb"(?P<word>table|view|function|procedure|index|trigger|type|domain|sequence|aggregate) +(?:if +not +exists +)?"
+    rb"""(?:[\w"`\[\]]+\.)*["`\[]?(?P<name>(?!on\b)\w+).*"""
+)
 _HEADING = re.compile(rb"(?m)^(?:#{1,4} +(?P<name>\S.*)|(?P<bare>[\w`].*)\n(?:={3,}|-{3,}|~{3,})\r?$)")
 
 
@@ -48,7 +54,8 @@ class Grammar:
         imports: dict[str, list[str]] = {}
         package = None
         marked: dict[int, tuple[int, str, Node, Node, str]] = {}  # by the place of the name
-        for pattern, captures in QueryCursor(self._query).matches(self._parser.parse(content).root_node):
+        root = self._parser.parse(content).root_node
+        for pattern, captures in QueryCursor(self._query).matches(root):
             if "import" in captures:
                 members = imports.setdefault(_text(captures["import"][0]).strip("\"'`<>"), [])
                 members += map(_text, captures.get("member", ()))
@@ -60,7 +67,23 @@ class Grammar:
                 name, owner = _named(captures)
                 if name and pattern < marked.get(name.start_byte, (pattern + 1,))[0]:  # the earlier pattern wins
                     marked[name.start_byte] = pattern, label.rpartition(".")[2], captures[label][0], name, owner
-        return Parsed(_nested(list(marked.values()), content), imports, package)
+        definitions = _nested(list(marked.values()), content)
+        if root.has_error:  # syntax that is newer than the grammar, or an edit that is half done
+            lines = {found.line for found in definitions}
+            scanned = (found for found in scan_code(content).definitions if found.line not in lines)
+            definitions += [found for found in scanned if _is_lost(root, found, content)]
+        return Parsed(sorted(definitions), imports, package)
+
+
+def _is_lost(root: Node, found: Found, content: bytes) -> bool:
+    """Whether a line that looks like a function or a class stands in code that did not parse."""
+    start = content.find(found.signature[:1].encode(), found.start)
+    node = root.descendant_for_byte_range(start, start + 1)
+    if (found.kind != "function" and "class " not in found.signature) or not node or node.is_extra:
+        return False
+    while node and not node.is_error and "string" not in node.type:
+        node = node.parent
+    return bool(node and node.is_error)
 
 
 def _named(captures: dict[str, list[Node]]) -> tuple[Node | None, str]:
@@ -80,7 +103,7 @@ def _nested(marked: list[tuple[int, str, Node, Node, str]], content: bytes) -> l
     found: list[Found] = []
     around: list[tuple[int, int, str, str]] = []  # the start, end, kind and name of those that enclose this one
     for _, kind, node, name_node, owner in sorted(marked, key=lambda m: (m[2].start_byte, -m[2].end_byte)):
-        start, end, name = node.start_byte, node.end_byte, _text(name_node).strip('"`')
+        start, end, name = node.start_byte, node.end_byte, _text(name_node).strip('"`:')
         while around and (around[-1][1] < end or around[-1][:2] == (start, end)):
             around.pop()
         outer_start, outer_end, outer_kind, outer_name = around[-1] if around else (0, 0, "", "")
@@ -137,6 +160,15 @@ def scan_code(content: bytes) -> Parsed:
 
     imports: dict[str, list[str]] = {spec.decode(errors="replace"): [] for spec in _IMPORT_LINE.findall(content)}
     return Parsed(_scan(_CODE_LINE, content, kind), imports)
+
+
+def with_statements(parsed: Parsed, content: bytes) -> Parsed:
+    """SQL has more dialects than its grammar knows, so the definitions that it missed are taken by line."""
+    lines = {found.line for found in parsed.definitions}
+    missed = [
+        found for found in _scan(_CREATE, content, lambda m: m["word"].lower().decode()) if found.line not in lines
+    ]
+    return parsed._replace(definitions=sorted(parsed.definitions + missed))
 
 
 def scan_prose(content: bytes) -> Parsed:

@@ -13,7 +13,7 @@ from zlib import crc32
 
 from duscode_index.indexer import kinds
 from duscode_index.indexer.entries import Entry, in_manifest, in_source
-from duscode_index.indexer.parsing import Found, Grammar, Parsed, scan_code, scan_prose
+from duscode_index.indexer.parsing import Found, Grammar, Parsed, scan_code, scan_prose, with_statements
 from duscode_index.store import Kind, stamp
 from duscode_index.terms import IN_NAME, IN_PATH, Vocabulary, runs
 
@@ -25,8 +25,8 @@ _MOST_WORDS = 150_000  # remembered
 
 class Job(NamedTuple):
     path: str
-    digest: int | None = None  # of what is indexed now
-    secret: bool = False
+    kind: Kind  # as far as its path tells
+    digest: int | None  # of what is indexed now
 
 
 class Record(NamedTuple):
@@ -52,6 +52,7 @@ class Reader:
         self.languages = {suffix: language for language in reversed(languages) for suffix in language["suffixes"]}
         self._grammars: dict[str, Grammar | str] = {}
         self._vocabulary = Vocabulary()
+        self._plain_folder = "", 0
 
     def kind(self, path: str) -> Kind:
         return kinds.by_path(path, splitext(path)[1].lower() in self.languages)
@@ -59,9 +60,8 @@ class Reader:
     def read(self, job: Job) -> Record:
         path, suffix = job.path, splitext(job.path)[1].lower()
         stamped = stamp(f"{self.root}/{path}")  # before reading, so that a change meanwhile is seen next time
-        if job.secret:
-            return Record(path, stamped, -1, Kind.SECRET)
-        kind = self.kind(path)
+        if (kind := job.kind) == Kind.SECRET:
+            return Record(path, stamped, -1, kind)
         content = None if kind == Kind.OPAQUE else self._load(path)
         digest = crc32(content or b"") << 24 | len(content or b"")
         if digest == job.digest:
@@ -99,15 +99,24 @@ class Reader:
         whole = f"{self.root}/{path}"
         try:
             status = os.lstat(whole)
-            if not stat.S_ISREG(status.st_mode) or status.st_size > kinds.LARGEST or os.path.realpath(whole) != whole:
+            if not stat.S_ISREG(status.st_mode) or status.st_size > kinds.LARGEST or self._is_linked(whole):
                 return None
-            with open(whole, "rb") as file:
-                content = file.read(kinds.LARGEST + 1)
+            with open(whole, "rb", buffering=0) as file:
+                content = file.readall()
         except OSError:
             return None
         if content.startswith((b"\xff\xfe", b"\xfe\xff")):
             return content.decode("utf-16", "replace").encode()
         return content.removeprefix(b"\xef\xbb\xbf")
+
+    def _is_linked(self, whole: str) -> bool:
+        """Whether its folder is reached through a link. Files come folder by folder, so the last answer is kept."""
+        folder = whole.rpartition("/")[0]
+        identity = folder, os.stat(folder).st_ino
+        if identity != self._plain_folder and os.path.realpath(folder) != (folder or "/"):
+            return True
+        self._plain_folder = identity
+        return False
 
     def _parse(self, suffix: str, content: bytes, kind: Kind) -> tuple[Parsed, str]:
         if language := self.languages.get(suffix):
@@ -117,7 +126,10 @@ class Reader:
                 except Exception as error:  # a plugin's grammar or query may be wrong in any way
                     self._grammars[suffix] = f"{language['name']} is scanned by line, not parsed: {error}"
             grammar = self._grammars[suffix]
-            return (scan_code(content), grammar) if isinstance(grammar, str) else (grammar.parse(content), "")
+            if isinstance(grammar, str):
+                return scan_code(content), grammar
+            parsed = grammar.parse(content)
+            return with_statements(parsed, content) if suffix == ".sql" else parsed, ""
         if suffix in kinds.PROSE:
             return scan_prose(content), ""
         return scan_code(content) if suffix in kinds.OTHER_CODE or kind == Kind.SOURCE else Parsed([], {}), ""

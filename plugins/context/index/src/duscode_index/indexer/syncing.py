@@ -117,9 +117,10 @@ class Syncer:
         kinds = {path: self._reader.kind(path) for path in due}
         due.sort(key=kinds.__getitem__)  # source first, for the task that cannot wait for the rest
         sources = sum(kind == Kind.SOURCE for kind in kinds.values())
-        secret = set(self._secret(due)) if due else set()
+        secret = self._secret(due) if due else []
         self._unlink(store, [path for path in due if path not in known], [*due, *gone])
-        jobs = [Job(path, known[path][1] if path in known else None, path in secret) for path in due]
+        kinds |= dict.fromkeys(secret, Kind.SECRET)
+        jobs = [Job(path, kinds[path], known[path][1] if path in known else None) for path in due]
         started = committed = time.monotonic()
         for done, record in enumerate(self._read(jobs), 1):
             writer.put(record)
