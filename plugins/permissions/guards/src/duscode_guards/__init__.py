@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from duscode.api import Call, Command, Launch, Read, Rule, Run, Secret, Service, Session, Settings, Write, hook
+from duscode.api import Call, Command, Launch, Read, Rule, Run, Secret, Service, Session, Settings, hook
 from duscode.contracts import Guards
 from duscode.effects import only_reads
 
