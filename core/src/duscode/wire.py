@@ -20,6 +20,8 @@ OFFER, INPUT, INTERRUPT = b"O", b"I", b"C"
 READY, AGAIN, HAND_BACK, EXIT = b"y", b"a", b"b", b"x"
 STDOUT, STDERR, READ, STOP_READING, BEGIN_LINE, END_LINE = b"1", b"2", b"r", b"s", b"l", b"e"
 
+_RLIMIT_LOCKS, _UNBRANDED = 10, 2**31
+
 
 def frame(kind: bytes, data: bytes = b"") -> bytes:
     return kind + len(data).to_bytes(4) + data
@@ -74,6 +76,28 @@ def dial(path: str, patience: float) -> "socket | None":
         pass
     link.close()
     return None
+
+
+def brand_of(pid: int) -> int:
+    """Falls by one with each Dus that a process descends from. Linux only.
+
+    It is the limit on file locks, which Linux has ignored since 2.4. Descendants inherit it and cannot raise it, so
+    it marks even one that has cleared its environment and left its parent.
+    """
+    import resource
+
+    hard = resource.prlimit(pid, _RLIMIT_LOCKS)[1]
+    return _UNBRANDED if hard < 0 else min(hard, _UNBRANDED)
+
+
+def brand(pid: int) -> None:
+    """Marks a child, or with 0 this process, so that the daemon turns it and its descendants away."""
+    import resource
+    from contextlib import suppress
+
+    if sys.platform == "linux":
+        with suppress(OSError):  # it has ended, or runs as another user
+            resource.prlimit(pid, _RLIMIT_LOCKS, (max(0, brand_of(0) - 1),) * 2)
 
 
 def begin_line(keyboard: int, hidden: bool) -> "Callable[[], None]":

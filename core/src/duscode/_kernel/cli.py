@@ -35,7 +35,8 @@ def run_here(argv: Sequence[str], typeahead: Typeahead | None = None, declined: 
             return 2
         loop = asyncio.get_running_loop()
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            loop.add_signal_handler(number, terminal.interrupted.set)
+            if (number, signal.getsignal(number)) != (signal.SIGHUP, signal.SIG_IGN):  # as under nohup
+                loop.add_signal_handler(number, terminal.interrupted.set)
         loop.call_later(0.5, _collect_garbage_again)
         async with open_engine(terminal.env) as engine:
             return await execute(engine, terminal, argv)

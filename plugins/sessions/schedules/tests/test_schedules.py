@@ -3,6 +3,7 @@ import time
 
 import pytest
 
+from duscode.api import Reply, Usage
 from duscode.protocol import RequestFailed
 from duscode.testing import call
 from duscode_schedules.runner import start_due
@@ -50,6 +51,15 @@ def test_a_run_that_needs_approval_waits_and_is_not_overlapped(resident):
     dus.wait_for(lambda: listed(dus)["state"] == "done")
     look(dus, 31)  # the times that it skipped are not made up for
     assert (dus.repo / "a.txt").exists() and len(dus.model.requests) == 2 and listed(dus)["session"] == waiting.id
+
+
+def test_a_run_stops_at_its_own_budget(dus):
+    dus.use("schedules", "costs", "dialogue")
+    dus.configure(prices={"scripted/model": {"input": 1, "output": 1}})
+    dus.model.otherwise = Reply(calls=[call("now")], usage=Usage(input=100, output=1_000_000))
+    dus.command("schedule add --daily 9 --name job --budget 1.5 work")
+    assert dus.command("schedule run job")["status"] == 1
+    assert "budget" in listed(dus)["detail"] and len(dus.model.requests) == 2
 
 
 def test_pause_resume_remove(resident):

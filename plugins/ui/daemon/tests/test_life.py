@@ -186,6 +186,13 @@ def test_sigterm_ends_it_cleanly(dus, daemon):
     assert daemon.process.wait(60) == 0 and not os.path.exists(socket_path(dus.env))
 
 
+def test_under_nohup_it_outlives_its_terminal(dus, idle):
+    process = dus.spawn("daemon", preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN))
+    assert "listening" in process.stderr.readline()
+    process.send_signal(signal.SIGHUP)
+    assert dus.cli("send", "hello").stdout == "Done.\n"
+
+
 def test_the_unit_passes_systemd(dus, idle):
     analyze = need("systemd-analyze")
     (programs := dus.root / 'odd "100%" folder').mkdir()
