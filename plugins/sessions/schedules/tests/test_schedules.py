@@ -59,7 +59,7 @@ def test_a_run_stops_at_its_own_budget(dus):
     dus.model.otherwise = Reply(calls=[call("now")], usage=Usage(input=100, output=1_000_000))
     dus.command("schedule add --daily 9 --name job --budget 1.5 work")
     assert dus.command("schedule run job")["status"] == 1
-    assert "budget" in listed(dus)["detail"] and len(dus.model.requests) == 2
+    assert "budget" in listed(dus)["detail"] and len(dus.model.requests) == 1
 
 
 def test_pause_resume_remove(resident):
