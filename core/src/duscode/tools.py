@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
@@ -68,7 +68,7 @@ class Tool(Generic[A]):
         return None
 
     def schema(self) -> dict[str, Any]:
-        schema: dict[str, Any] = _trimmed(self.args.model_json_schema())
+        schema: dict[str, Any] = _trimmed(_json_schema(self.args))
         schema.pop("description", None)
         if "reason" in schema["properties"]:  # inherited, so it came first; models write it best last
             schema["properties"]["reason"] = schema["properties"].pop("reason")
@@ -90,6 +90,12 @@ class Deferred(Tool[Any]):
     def __getattribute__(self, attribute: str) -> Any:
         own = attribute.startswith("_") or attribute in ("name", "listing", "group")
         return super().__getattribute__(attribute) if own else getattr(self._tool, attribute)
+
+
+@lru_cache(256)
+def _json_schema(args: type[BaseModel]) -> dict[str, Any]:
+    """Worked out once, since a daemon lists the same tools in every session. `_trimmed` copies it."""
+    return args.model_json_schema()
 
 
 def _trimmed(node: Any, names: bool = False) -> Any:
