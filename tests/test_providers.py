@@ -2,13 +2,15 @@
 
 import json
 import re
+import sys
 
 import pytest
 from anthropic.types.message_create_params import MessageCreateParamsStreaming
 from google.genai import types
 from openai.types.responses.response_create_params import ResponseCreateParamsStreaming
 
-from duscode.testing import call
+from duscode.api import Usage
+from duscode.testing import call, reply
 from tests.wires import KEY, claude, gemini, gpt, misfit, point, recorded
 
 WIRES = {
@@ -73,3 +75,30 @@ def test_a_run_is_priced_without_loading_the_price_library(dus):
         assert 0 < json.loads(done.stdout.splitlines()[-1])["cost_usd"] < 0.01
         assert "duscode_costs" in done.stderr
         assert "genai_prices" not in done.stderr
+
+
+@pytest.mark.parametrize(("broken_before", "models"), [(False, ["small", "model"]), (True, ["small"])])
+def test_only_a_failure_of_the_tasks_own_escalates_and_the_journal_says_why(dus, broken_before, models):
+    dus.use("*")
+    dus.model.tiers = {"fast": "small", "standard": "model", "strong": "large"}
+    dus.configure(checks=[f"{sys.executable} -B -m unittest"], mode="auto", lsp=False)
+    dus.write("words.py", f"WORD = {'wrong' if broken_before else 'right'!r}\nOTHER = 1\n")
+    test = "class Words(unittest.TestCase):\n    def test_word(self):\n        self.assertEqual(words.WORD, 'right')\n"
+    dus.write("test_words.py", f"import unittest\n\nimport words\n\n{test}")
+    dus.commit()
+    change = {"old_text": "1", "new_text": "2"} if broken_before else {"old_text": "right", "new_text": "wrong"}
+    mend = call("edit_file", path="words.py", old_text="wrong", new_text="right")
+    ran = dus.run("Fix the typo", call("edit_file", path="words.py", **change), "Done.", mend)
+    assert [event["model"].removeprefix("scripted/") for event in ran.of("model.chosen")] == models
+    journal = "".join(path.read_text() for path in dus.repo.glob(".duscode/journal/**/*.md"))
+    assert all(event["reason"] in journal for event in ran.of("model.chosen"))
+
+
+def test_a_workers_cost_is_on_its_owners_receipt(dus):
+    dus.use("*")
+    dus.configure(prices={"*": {"input": 0, "output": 1000}}, mode="auto")
+    steps = [reply(step) for step in (call("workers", tasks=[{"task": "Look around"}]), "Found it.", "Done.")]
+    ran = dus.run("Go", *(step.model_copy(update={"usage": Usage(output=10)}) for step in steps))
+    assert "Found it." in ran.calls[0]["text"]
+    assert ran.report.cost_usd == dus.command("cost")["data"]["cost_usd"] == 0.03
+    assert dus.command("receipt")["data"]["activities"]["helpers"]["cost_usd"] == 0.02

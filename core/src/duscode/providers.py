@@ -73,7 +73,7 @@ class ProviderError(DusError):
     room: int | None = None  # output tokens that would have fitted beside this prompt
     depths: Sequence[Reasoning] | None = None
     http_status: int = 0
-    taught_window: bool = False  # set by the kernel: the model's window was lowered because of this
+    taught_window: bool = False  # set by the kernel: the model's window was changed because of this
 
     def __str__(self) -> str:
         return self.message

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 LONGEST_WAIT = 60  # seconds; a provider that asks for more has run out of quota
 LONGEST_WAITS = 120  # seconds for all the waits of one request
 _LEAST_ROOM = 1024  # output tokens; with fewer, it is the prompt that has to shrink
-_LEAST_GUESSED_WINDOW = 4096
+_LEAST_LOCAL_WINDOW, _LEAST_HOSTED_WINDOW = 4096, 32_000  # for a guess, when a refusal names none
 _ROOM_TO_THINK = 2048  # added to a side completion's cap when the model cannot stop reasoning
 _MOST_LESSONS = 4
 
@@ -182,11 +182,14 @@ class Models:
         """Writes what a refusal teaches into the model. True when the request, now changed, is worth resending."""
         model = request.model
         if error.kind == "context_overflow":
-            error.taught_window = error.window is not None and error.window < model.window
+            error.taught_window = error.window not in (None, model.window)
             if error.window:
                 model.window = error.window
             elif request.purpose == "step" and not model.truncates:  # it is smaller than what was sent, at least
-                guess = max(_LEAST_GUESSED_WINDOW, self._session.log.context.size * 9 // 10)
+                guess = max(
+                    _LEAST_LOCAL_WINDOW if model.local else _LEAST_HOSTED_WINDOW,
+                    self._session.log.context.size * 9 // 10,
+                )
                 model.window = min(model.window, guess)
             if error.room and _LEAST_ROOM <= error.room < (request.max_output or model.window):
                 request.max_output = error.room

@@ -161,12 +161,20 @@ def test_a_ceiling_is_learned_once_and_for_later_sessions(chat):
     assert [request.json["max_tokens"] for request in chat.server.requests] == [50_000, 4096, 4096]
 
 
-def test_a_window_is_learned_and_the_step_resent(chat):
-    chat.server.script(refusal("This model's maximum context length is 8000 tokens. However, you requested more"))
+@pytest.mark.parametrize("window", [8000, 200_000])
+def test_a_window_is_learned_and_the_step_resent(chat, window):
+    chat.server.script(refusal(f"This model's maximum context length is {window} tokens. You requested more"))
     assert chat.run("Go").report.outcome == "done"
-    assert chat.session.log.context.prompt.small
+    assert chat.session.log.context.prompt.small == (window == 8000)
     chat.session = chat.open()
-    assert chat.run("Again").of("model.chosen")[0]["window"] == 8000
+    assert chat.run("Again").of("model.chosen")[0]["window"] == window
+
+
+def test_a_refusal_without_a_number_lowers_the_window_for_this_session_only(chat):
+    chat.server.script(refusal("Your input exceeds the context window of this model."))
+    chat.run("word " * 40_000)
+    assert 50_000 < chat.do(chat.session.models.get, "custom/m").window < 66_000
+    assert chat.do(chat.open().models.get, "custom/m").window == 128_000
 
 
 def test_a_depth_that_is_refused_is_left_out(chat):
