@@ -10,6 +10,8 @@ from Stemmer import Stemmer  # type: ignore[import-not-found]
 from duscode_team.flight import Work
 
 THRESHOLD = 0.55
+BONUS = 0.1  # for a third shared word, and for a fourth
+LONG = 25  # words; so long a text shares a few with anything
 MOST_READ = 3000  # characters of a request
 # Grammar, and the words that any change could be described with.
 _EMPTY = """
@@ -65,7 +67,9 @@ def best_matches(request: str, works: Sequence[Work]) -> list[tuple[float, Work]
             of_request = (weight(terms & spoken) + weight(terms & placed - spoken) / 2) / weight(terms)
             for line in lines:
                 if len(terms & line) > 1 or (line <= terms and (len(terms) < 3 or len(terms & spoken) > 1)):
-                    score = max(score, math.sqrt(of_request * weight(terms & line) / weight(line)))
+                    shared = weight(terms & line)
+                    beyond_chance = BONUS * min(max(shared - 2, 0), 2) if len(terms) < LONG else 0
+                    score = max(score, math.sqrt(of_request * shared / weight(line)) + beyond_chance)
         found += [(score, work)] * (score >= THRESHOLD)
     return sorted(found, key=lambda match: -match[0])
 
