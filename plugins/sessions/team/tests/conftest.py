@@ -70,8 +70,8 @@ class Mate:
 
 @pytest.fixture
 def dus(dus):
-    dus.use("files", "shell", "modes", "guards", "index", "worktrees", "workers", "team")
-    dus.configure(mode="auto", repoIndex={"map": False})
+    dus.use("files", "shell", "modes", "guards", "worktrees", "workers", "team")
+    dus.configure(mode="auto")
     dus.write("shop.py", SHOP)
     dus.commit()
     dus.scripts = {}
@@ -84,6 +84,12 @@ def dus(dus):
     dus.model.otherwise = by_first_request
     dus.mate = lambda title, **settings: Mate(dus, title, **settings)
     return dus
+
+
+@pytest.fixture
+def index(dus):
+    dus.use("index")
+    dus.configure(repoIndex={"map": False})
 
 
 @pytest.fixture

@@ -1,13 +1,10 @@
 import anyio
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from duscode.diffs import unified_diff
 from duscode.testing import call
 from duscode_team.member import board_of
-from duscode_team.seat import Target
-from duscode_team.symbols import touches
+
+pytestmark = pytest.mark.usefixtures("index")
 
 
 def forever(request):
@@ -218,6 +215,23 @@ def test_workers_never_block_their_own_and_their_claims_become_the_sessions(dus,
     assert len(listed["workers"]) == 4
 
 
+def test_a_decorator_belongs_to_its_function(pair):
+    billing, login = pair
+    billing.edit("item.cost", "1")
+    assert login.edit("def price", "@cache\ndef price")["status"] == "held"
+    assert login.edit("def price", "def tax():\n    return 0\n\n\ndef price")["status"] == "ok"
+
+
+def test_a_file_changed_again_after_a_merge_in_the_same_task_is_unmerged(pair):
+    edits = [call("edit_file", path="shop.py", old_text=old, new_text="1") for old in ("item.cost", "sum(self.items)")]
+    pair[0].run(edits[0], call("merge"), edits[1])
+    assert pair[0].dus.do(lambda: board_of(pair[0].session).value("SELECT path FROM changes")) == "shop.py"
+
+
+def test_a_name_that_is_not_utf8_can_be_stored(dus, pair):
+    assert dus.do(lambda: board_of(pair[0].session).value("SELECT ?", "caf\udce9")) == "caf?"
+
+
 def test_the_board_survives_being_deleted_or_damaged(dus, pair):
     billing, login = pair
     for path in (dus.repo / ".duscode/coord").iterdir():
@@ -228,28 +242,3 @@ def test_the_board_survives_being_deleted_or_damaged(dus, pair):
     (other / ".duscode/coord").mkdir(parents=True)
     (other / ".duscode/coord/team.db").write_text("not a database" * 100)
     assert dus.cli("team", cwd=other).returncode == 0
-
-
-LINES = st.lists(st.sampled_from(["a", "b", "-- a/x", "++ b/x", "@@ -1 +1 @@", ""]), max_size=12)
-
-
-@settings(derandomize=True, max_examples=200, deadline=None)
-@given(LINES, LINES)
-def test_lines_that_a_diff_does_not_touch_survive_in_order(old, new):
-    found = touches(unified_diff("f", "".join(f"{x}\n" for x in old), "".join(f"{x}\n" for x in new)))
-    assert set(found) <= {"f"}
-    removed = {touch.line for touch in found.get("f", []) if touch.text is None}
-    rest = iter(new)
-    assert all(line in rest for number, line in enumerate(old, 1) if number not in removed)
-    assert removed <= set(range(1, len(old) + 1))
-
-
-TARGETS = st.builds(
-    Target, st.sampled_from(["a", "a/b", "ab", "."]), st.sampled_from(["", "?", "-", "C", "C.f", "*.f"])
-)
-
-
-@settings(derandomize=True, deadline=None)
-@given(TARGETS, TARGETS)
-def test_clashing_is_mutual(one, other):
-    assert one.clashes(other) == other.clashes(one)

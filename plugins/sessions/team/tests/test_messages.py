@@ -90,7 +90,7 @@ def test_it_lasts_through_workers_and_through_words_that_were_queued_before(dus,
     assert len([event for event in login.events if event["type"] == "approval.asked"]) == 2
 
 
-def test_the_engines_notices_have_no_such_effect(pair):
+def test_the_engines_notices_have_no_such_effect(index, pair):
     billing, login = pair
     login.do("claim", paths=["shop.py::total"])
     billing.edit("item.cost", "1")

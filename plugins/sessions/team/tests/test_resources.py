@@ -105,7 +105,7 @@ def test_the_users_words_end_a_wait(dus, pair):
     assert login.do("reserve", kind="lock", name="seed")["status"] == "ok"
 
 
-def test_clash_warnings(dus):
+def test_clash_warnings(dus, index):
     dus.write("report.py", "from shop import price\n\nprint(price)\n")
     dus.commit()
     billing, login = dus.mate("Billing page", worktree=True), dus.mate("Login form", worktree=True)
@@ -122,7 +122,7 @@ def test_clash_warnings(dus):
     assert {one["kind"] for one in login.command("team")["data"]["overlaps"]} == {"dependency", "lockfile"}
 
 
-def test_only_overlapping_sessions_hear_of_a_merge(pair):
+def test_only_overlapping_sessions_hear_of_a_merge(index, pair):
     billing, login = pair
     billing.edit("item.cost", "1")
     billing.command("merge")

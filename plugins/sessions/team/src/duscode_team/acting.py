@@ -10,7 +10,7 @@ from pathlib import Path
 
 import anyio
 
-from duscode.api import Act, Call, DusError, Hold, Note, Run, Unknown, Write
+from duscode.api import Act, Call, DusError, Effect, Hold, Note, Run, Unknown, Write
 from duscode.git import git
 from duscode_team import MERGE, Joined, member_of
 from duscode_team.board import Row
@@ -47,7 +47,9 @@ class Calls(dict[str, Pending]):
 
 async def before(call: Call) -> Hold | None:
     session = call.session
-    if any(isinstance(effect, Act) and effect.name == MERGE for effect in call.effects):
+    acts = [] if _is_command(call) else [effect.name for effect in call.effects if isinstance(effect, Act)]
+    in_main = session.checkout.root == session.project.root
+    if MERGE in acts or (acts and in_main and call.origin == "user" and any(map(_is_write, call.effects))):
         writer = Seat(board_of(session), session.id).holder("checkout", str(session.project.root))
         return _one_writer(board_of(session).name(writer["member"]), "merge once its task ends") if writer else None
     if call.origin != "model":
@@ -55,12 +57,12 @@ async def before(call: Call) -> Hold | None:
     member, pending = member_of(session), session.state(Calls).setdefault(call.id, Pending())
     writes = [e for e in call.effects if isinstance(e, Write) and _inside(member, e.path)]
     locks, command = locks_for(call), _is_command(call)
-    if not member.writing and (writes or "install" in locks or _git_does(call, _REWRITES)):
-        if writer := member.seat.reserve("checkout", str(member.root)):
-            advice = 'read meanwhile, or `wait_for` with {"lock": "checkout"}. A session from `dus -w` is never held up'
-            return _one_writer(member.board.name(writer["member"]), advice)
-        member.writing = True
-    if not command and any(isinstance(effect, Act) for effect in call.effects):
+    changes_files = writes or "install" in locks or _git_does(call, _REWRITES)
+    becomes_writer = in_main and changes_files and not member.seat.holds("checkout", str(member.root))
+    if becomes_writer and (writer := member.seat.reserve("checkout", str(member.root))):
+        advice = 'read meanwhile, or `wait_for` with {"lock": "checkout"}. A session from `dus -w` is never held up'
+        return _one_writer(member.board.name(writer["member"]), advice)
+    if acts:
         return None  # a worker's work, which was claimed as it was written
     for write in writes:
         if hold := write.exact and not write.deletes and await check_number(member, write.path):
@@ -81,6 +83,10 @@ async def before(call: Call) -> Hold | None:
 
 def _one_writer(name: str, advice: str) -> Hold:
     return Hold(f"Held back: {name} is changing files in this folder, and only one session at a time may; {advice}.")
+
+
+def _is_write(effect: Effect) -> bool:
+    return isinstance(effect, Write)
 
 
 def _is_command(call: Call) -> bool:
@@ -237,21 +243,25 @@ async def after(call: Call) -> list[Note]:
         from duscode_team.authority import note_answer
 
         note_answer(call)
-    if not (member := session.state(Joined).member) or not (pending := session.state(Calls).pop(call.id, None)):
+    if not (member := session.state(Joined).member):
         return []
+    pending = session.state(Calls).pop(call.id, None) or Pending()
     if pending.locks:
         pending.locks.release(later="job" in result.data)
     if pending.taken and not call.changed:
         member.seat.release(pending.taken)
-    if result.status == "held":
+    if result.status not in ("ok", "error", "stopped"):
         return []
-    if _git_does(call, _BRINGS_IN) or (call.name == "update_branch" and not _is_command(call)):
+    if _git_does(call, _BRINGS_IN) or call.name in ("merge", "update_branch"):
         from duscode_team.merges import caught_up
 
         await caught_up(member)
         return []
     notes = await _report_trespass(member, call, pending) if pending.watched is not None else []
     changed = [name for name in (call.task.files - member.recorded if call.task else ()) if not os.path.isabs(name)]
+    known = "SELECT 1 FROM changes WHERE member=? AND path=?"  # a merge may have cleared it since
+    edited = (_name(member, path) for path in call.changed if _inside(member, path))
+    changed += [n for n in edited if n in member.recorded and not member.board.value(known, member.seat.id, n)]
     for name, original in pending.written.items():
         if read(member.root / name) != original and (name in changed or name in member.recorded):
             _claim_roughly(member, name, original)
@@ -262,10 +272,9 @@ async def after(call: Call) -> list[Note]:
 
 async def _record(member: Member, changed: list[str]) -> list[Note]:
     member.recorded.update(changed)
-    seat, now = member.seat, time.time()
+    seat = member.seat
     with seat.acting():
-        rows = [(seat.id, seat.party, name, now) for name in changed]
-        member.board.db.executemany("INSERT OR IGNORE INTO changes VALUES(?,?,?,?)", rows)
+        member.board.add_changes(seat.id, seat.party, changed)
     if not (member.behind or member.knows_of_others):
         return []
     from duscode_team.clashes import warnings

@@ -10,6 +10,7 @@ from duscode_team.board import Board
 from duscode_team.member import board_of
 
 _MOST_REQUESTS = 50
+_THROUGH = "cannot be got through another session"
 
 
 def in_plan_mode(session: Session) -> bool:
@@ -64,9 +65,7 @@ def judge(effect: Effect, call: Call) -> Verdict | None:
         askers = [name for name, text in zip(state["askers"], state["commands"], strict=True) if _mentions(text, line)]
         query = "SELECT party FROM declined WHERE command=? AND party!=?"
         if (askers or by) and (party := board_of(session).value(query, session.redactor(line), session.id)):
-            return Deny(
-                f"it was declined in {board_of(session).name(party)}, and cannot be got through another session"
-            )
+            return Deny(f"it was declined in {board_of(session).name(party)}, and {_THROUGH}")
         if askers:
             return Confirm(f"the session {askers[-1]} asked for this command")
     if command and by:
@@ -88,21 +87,23 @@ def note_answer(call: Call) -> None:
     if not (lines := {call.session.redactor(_line(run)) for run in changing or runs}):
         return
     session, member = leader(call.session), member_of(call.session)
+    # Plan mode declines everything, and a refusal for want of a person declines nothing.
+    by_own_rule = call.result.status == "denied" and not in_plan_mode(session) and _THROUGH not in call.result.text
     with member.seat.acting():
         for line in lines:
             if call.approved:
                 member.board.change("DELETE FROM declined WHERE command=?", line)
-            elif call.result.status != "denied" or "cannot be got through" not in call.result.text:
+            elif call.result.status == "rejected" or by_own_rule:
                 member.board.change("INSERT OR IGNORE INTO declined VALUES(?,?)", session.id, line)
     if call.approved and (state := _state(session))["commands"]:
         pairs = [p for p in zip(state["askers"], state["commands"], strict=True) if _plain(call.title) != p[1]]
         session.remember(HEARD, state | {"askers": [p[0] for p in pairs], "commands": [p[1] for p in pairs]})
 
 
-def refuse_if_declined(board: Board, text: str) -> None:
-    plain = _plain(text)
-    for (line,) in board.rows("SELECT DISTINCT command FROM declined"):
+def refuse_if_declined(board: Board, sender: str, text: str, command: str) -> None:
+    for party, line in board.rows("SELECT party, command FROM declined"):
         # One bare word, such as `make`, is prose unless it is quoted as a command.
-        if _mentions(plain, line if " " in line else f"` {line} `"):
+        in_words = party == sender and _mentions(_plain(text), line if " " in line else f"` {line} `")
+        if in_words or _mentions(_plain(command), line):
             problem = f"`{shlex.join(line.split())}` was declined, and cannot be requested from another session"
             raise ToolError(f"Not sent: {problem}. Leave it out, or ask the user.")

@@ -7,7 +7,7 @@ import fcntl
 import os
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ SILENT_SECONDS = 45
 CLAIM_SECONDS = 2 * 3600
 KEPT_SECONDS = 14 * 86400  # of messages, and of sessions that left unmerged work
 KEPT_SESSIONS = 20  # of those that left none
+MOST_CHANGES = 2000  # files recorded at once
 Row = sqlite3.Row
 
 # A member is a session or a worker. Its party is the session that it belongs to.
@@ -99,14 +100,14 @@ class Board:
             yield
 
     def rows(self, query: str, *values: Any) -> list[Row]:
-        return self.db.execute(query, values).fetchall()
+        return self.db.execute(query, _storable(values)).fetchall()
 
     def value(self, query: str, *values: Any) -> Any:
         return next((row[0] for row in self.rows(query, *values)), None)
 
     def change(self, query: str, *values: Any) -> int:
         """Returns how many rows it touched."""
-        return self.db.execute(query, values).rowcount
+        return self.db.execute(query, _storable(values)).rowcount
 
     def member(self, id: str) -> Row | None:
         return next(iter(self.rows("SELECT * FROM members WHERE id=?", id)), None)
@@ -121,6 +122,10 @@ class Board:
         """The engine's own words, read at the recipient's next step."""
         query = "INSERT INTO messages(kind, sender, recipient, text, time) VALUES(?,?,?,?,?)"
         self.change(query, kind, sender, recipient, text, time.time())
+
+    def add_changes(self, member: str, party: str, paths: Sequence[str]) -> None:
+        rows = (_storable((member, party, path, time.time())) for path in paths[:MOST_CHANGES])
+        self.db.executemany("INSERT OR IGNORE INTO changes VALUES(?,?,?,?)", rows)
 
     # Who is there
 
@@ -160,6 +165,11 @@ class Board:
                 self.change(f"DELETE FROM {table} WHERE party=?", party)
             self.change("DELETE FROM messages WHERE recipient=?", party)
         self.change("DELETE FROM messages WHERE time<?", old)
+
+
+def _storable(values: Sequence[Any]) -> list[Any]:
+    """A file's name need not be UTF-8, and SQLite's text must."""
+    return [value.encode(errors="replace").decode() if isinstance(value, str) else value for value in values]
 
 
 def _is_locked(path: Path) -> bool:

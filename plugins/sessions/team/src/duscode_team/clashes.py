@@ -18,6 +18,7 @@ from duscode_team.symbols import read
 
 MOST_FOLLOWED = 60  # changed files whose dependents are looked up
 MOST_TOLD = 8
+INDEX_SECONDS = 2
 _MANIFESTS = {
     "package.json": "package-lock.json npm-shrinkwrap.json pnpm-lock.yaml yarn.lock bun.lock bun.lockb",
     "pyproject.toml": "uv.lock poetry.lock pdm.lock requirements.lock", "Pipfile": "Pipfile.lock",
@@ -105,7 +106,9 @@ def summary(member: Member, party: Party) -> str:
 
 
 async def awareness(member: Member) -> str:
-    if not (others := others_of(member, await current_parties(member.session))):
+    member.board.sweep()
+    await reconcile(member.session, {party.id for party in others_of(member, parties(member.board))[:MOST_TOLD]})
+    if not (others := others_of(member, parties(member.board))):
         return ""
     lines = [summary(member, party) for party in others[:MOST_TOLD]]
     lines += [f"- and {len(others) - MOST_TOLD} more, which `team` lists"] * (len(others) > MOST_TOLD)
@@ -160,6 +163,10 @@ async def warnings(member: Member, changed: list[str]) -> list[Note]:
                 found[party.id, *clash] = f"{party.name} has unmerged work that meets yours: {clash.why}."
         return {key: text for key, text in found.items() if key not in member.warned}
 
+    index = session.service(Index)
+    if index and not member.indexed and any(party.files for party in others_of(member, parties(member.board))):
+        member.indexed = True  # a new worktree's index may be a moment behind its first edit
+        await index.ready(INDEX_SECONDS)
     if found := await find():
         await reconcile(session, {key[0] for key in found})
         found = await find()

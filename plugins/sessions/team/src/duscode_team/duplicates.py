@@ -87,7 +87,7 @@ async def check_request(session: Session, request: str) -> list[Note]:
     if answer.option not in ("wait", "after"):
         return [Note(text=f"{told}\n" + (_REST if answer.option else f"The user answered: {answer.text}"))]
     if not await _wait_until_merged(session, work):
-        return [Note(text=f"{told}\nThe user chose to wait for it, and has now written again. It is still not merged.")]
+        return [Note(text=f"{told}\nThe user chose to wait for it. The wait ended, and it is still not merged.")]
     update = "Bring the base branch in first (`update_branch`, or `git pull` if it merged on a remote)."
     then = "Then build on top of it." if answer.option == "after" else "Then say what is left to do; build nothing yet."
     return [Note(text=f"{told}\nThe user chose to wait, and it has now been merged or closed. {update} {then}")]

@@ -187,21 +187,22 @@ def _is_decision(file: str) -> bool:
 async def _with_worktrees(session: Session, works: list[Work], fresh: bool) -> list[Work]:
     """Gives branches their worktrees, and adds what is not yet committed there."""
     trees = {root: head for root, head in checkouts(session.project).items() if root != session.project.root}
+    # The board knows what our own sessions have not committed, so a task's start need not ask git.
     trees = {root: head for root, head in trees.items() if not head.startswith("dus/worker-")}
+    asked = [root for root, head in trees.items() if fresh or not head.startswith("dus/")]
     if not trees:
         return works
-    cache, key = Cache(session, "uncommitted"), str(trees)
+    cache, key = Cache(session, "uncommitted"), str(asked)
     if fresh or cache.key != key or cache.age > DIRTY_SECONDS:
         dirty: dict[str, list[str]] = {}
         limiter = anyio.CapacityLimiter(4)
 
         async def look(root: Path) -> None:
             async with limiter:
-                with suppress(DusError):  # it was removed this very moment
-                    dirty[str(root)] = (await uncommitted(session, root) or [])[:MOST_FILES]
+                dirty[str(root)] = (await uncommitted(session, root) or [])[:MOST_FILES]
 
         async with anyio.create_task_group() as group:
-            for root in trees:
+            for root in asked:
                 group.start_soon(look, root)
         cache.put(dirty, key)
     for root, head in trees.items():

@@ -57,7 +57,7 @@ class Member:
         self.behind: dict[str, str] = {}  # files that others have merged since, and who
         self.recorded: set[str] = set()  # its changed files that the board knows
         self.warned: set[tuple[str, ...]] = set()
-        self.writing = False  # whether it is its checkout's one writer
+        self.indexed = False  # whether it has waited for the index
         self._briefed: Task | None = None
         self._awareness = ""
         self._describe()
@@ -112,7 +112,6 @@ class Member:
     def _stop_writing(self) -> None:
         """An idle session holds nobody up, except over what it asked for or has yet to merge."""
         self.seat.free("checkout", str(self.root))
-        self.writing = False
         self.recorded.clear()
         if not self.isolated:
             self.board.change("DELETE FROM claims WHERE member=? AND how!='asked'", self.seat.id)

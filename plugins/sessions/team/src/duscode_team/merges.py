@@ -7,17 +7,20 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from duscode.api import Event, Session
-from duscode.git import git
-from duscode_team.board import Board, Row
-from duscode_team.member import Member, board_of
+import anyio
 
-MOST_FILES = 2000  # recorded for one session
+from duscode.api import DusError, Event, Session
+from duscode.git import git
+from duscode_team.board import MOST_CHANGES, Board, Row
+from duscode_team.member import Member, board_of
 
 
 async def git_names(session: Session, folder: Path, *args: str) -> list[str] | None:
     """The NUL-separated answer of a git command; None when it fails."""
-    said = await git(session, *args, folder=folder, check=False)
+    try:
+        said = await git(session, *args, folder=folder, check=False)
+    except DusError:  # the folder went this very moment, or there is no git
+        return None
     return None if said.status else [name for name in said.stdout.decode(errors="replace").split("\0") if name]
 
 
@@ -53,18 +56,24 @@ async def reconcile(session: Session, members: Collection[str] | None = None) ->
         apart = row["checkout"] != str(session.project.root)
         if row["id"] == row["party"] and (row["changed"] or (apart and not row["gone"])):
             by_checkout.setdefault(row["checkout"], []).append(row)
-    for checkout, sessions in by_checkout.items():
-        if members is not None and not any(row["id"] in members for row in sessions):
-            continue
-        if (files := await unmerged_files(session, Path(checkout))) is None:
-            continue
+    limiter = anyio.CapacityLimiter(4)
+
+    async def look(checkout: str, sessions: list[Row]) -> None:
+        async with limiter:
+            files = await unmerged_files(session, Path(checkout))
+        isolated = checkout != str(session.project.root)
         with board.transaction():
+            if files is None or board.value("SELECT 1 FROM members WHERE checkout=? AND merged>?", checkout, began):
+                return
             for row in sessions:
-                _correct(board, row, files, began, isolated=checkout != str(session.project.root))
-            if checkout != str(session.project.root):
-                last = sessions[-1]["id"]
-                found = [(last, last, name, began) for name in sorted(files)[:MOST_FILES]]
-                board.db.executemany("INSERT OR IGNORE INTO changes VALUES(?,?,?,?)", found)
+                _correct(board, row, files, began, isolated)
+            if isolated:
+                board.add_changes(sessions[-1]["id"], sessions[-1]["id"], sorted(files))
+
+    async with anyio.create_task_group() as group:
+        for checkout, sessions in by_checkout.items():
+            if members is None or any(row["id"] in members for row in sessions):
+                group.start_soon(look, checkout, sessions)
 
 
 def _correct(board: Board, row: Row, files: set[str], began: float, isolated: bool) -> None:
@@ -89,7 +98,7 @@ def _settle(board: Board, row: Row, moment: float, everything: bool) -> None:
 
 def _announce(board: Board, sender: str, checkout: str, files: list[str], into: str, branch: str = "") -> None:
     """Each other session is sent the files, and tells for itself whether its work overlaps."""
-    news = json.dumps({"files": files[:MOST_FILES], "into": into, "who": branch or board.name(sender)})
+    news = json.dumps({"files": files[:MOST_CHANGES], "into": into, "who": branch or board.name(sender)})
     concerned = "id=party AND checkout!=? AND (gone IS NULL OR id IN (SELECT member FROM changes))"
     for (id,) in board.rows(f"SELECT id FROM members WHERE {concerned}", checkout):
         board.tell(id, news, "merge", sender)

@@ -37,7 +37,7 @@ def send(member: Member, to: str, text: str, reply_to: int | None, command: str)
     text, command = session.redactor(text), session.redactor(command)
     with member.seat.acting():
         board.sweep()
-        refuse_if_declined(board, f"{text}\n{command}")
+        refuse_if_declined(board, me, text, command)
         thread = None
         if reply_to is not None:
             query = "SELECT * FROM messages WHERE id=? AND kind='words' AND ? IN (sender, recipient)"
@@ -97,7 +97,6 @@ async def deliver(member: Member) -> list[Note]:
         if row["kind"] == "words":
             text = _words(member, row)
         elif text:
-            member.writing = False  # the user may have released it
             member.session.notify(text, "warning" if row["kind"] == "alert" else "info")
         notes += [Note(text=text)] * bool(text)
     return notes

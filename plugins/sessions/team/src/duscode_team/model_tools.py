@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from duscode.api import Act, Args, Call, ChangeArgs, Effect, Result, Text, Tool, ToolError, decide
+from duscode.contracts import Commands
 from duscode_team import SHARE, member_of
 from duscode_team.acting import blockers_of, held_back, refine
 from duscode_team.authority import in_plan_mode
@@ -49,7 +50,7 @@ async def _targets(call: Call, paths: list[str]) -> list[Target]:
 def _lock_name(call: Call, name: str) -> str:
     if not is_name(plain := "-".join(name.lower().split()[:4])) or len(name.split()) > 4:
         raise ToolError("A lock's name is a few plain words, such as test-database.")
-    return str(call.session.checkout.root) if plain == "checkout" else plain
+    return str(call.session.project.root) if plain == "checkout" else plain
 
 
 class Team(Unasked):
@@ -129,7 +130,6 @@ class Release(Unasked):
         if args.lock:
             name = _lock_name(call, args.lock)
             freed += [args.lock] * member.seat.free("checkout" if name.startswith("/") else "lock", name)
-            member.writing = False
         freed += [f"port {args.port}"] * member.seat.free("port", "", args.port)
         return f"Released {listed(list(dict.fromkeys(freed)))}." if freed else "You held none of that."
 
@@ -235,9 +235,10 @@ class Message(Unasked):
         if args.wants_changes and in_plan_mode(session):
             raise ToolError("Not sent: a session in plan mode cannot ask others to change files.")
         if args.command:
-            bash = await session.tools.find("bash")
             trial = Call(session, call.id, "bash", {"command": args.command}, title=args.command)
-            trial.effects = tuple(bash.effects(bash.args.model_validate(trial.args), trial))
+            if not (commands := session.service(Commands)) or "bash" not in session.tools.all():
+                raise ToolError("Not sent: you cannot run commands, so you cannot ask for one.")
+            trial.effects = tuple(commands.effects(args.command, session.folder))
             if (decision := await decide(trial)).verdict == "deny":
                 raise ToolError(f"Not sent: you cannot ask for what you may not do yourself ({decision.reason}).")
         return send(member_of(session), args.to, args.text, args.reply_to, args.command)

@@ -27,7 +27,7 @@ def reservation(row: Row) -> str:
             return f"number {row['number']} in {row['name']}"
         case "lock":
             return f"the lock {row['name']}"
-    return f"writing in {row['name']}"
+    return "the writing of the main checkout"
 
 
 def _session(board: Board, party: Party) -> Json:

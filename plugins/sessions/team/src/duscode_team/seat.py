@@ -88,7 +88,9 @@ class Seat:
                 holder = self.board.name(blockers[0]["member"])
                 self.board.tell(self.id, f"While you were away, {holder} claimed {Target.of(claim)}, which was yours.")
             else:
-                self.board.change("UPDATE claims SET lapsed=0 WHERE id=?", claim["id"])
+                # What the file was before is forgotten, so a rough claim can no longer be narrowed.
+                taken_up = "UPDATE OR REPLACE claims SET lapsed=0, symbol=IIF(symbol=?, '', symbol) WHERE id=?"
+                self.board.change(taken_up, ROUGH, claim["id"])
 
     def describe(self, **columns: Any) -> None:
         self._described |= columns

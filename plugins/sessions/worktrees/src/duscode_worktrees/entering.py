@@ -61,7 +61,6 @@ async def prepare(session: Session, request: str) -> None:
         return
     if tree.branch == PREFIX + tree.folder.name and (words := slug(session.redactor(request))):
         await tree.git("branch", "--move", f"{PREFIX}{words}-{tree.folder.name[-4:]}", check=False)
-    session.set_status("worktree", tree.branch)
     if problem := await tree.set_up():
         session.note(problem)
     tree.keep(state="ready")

@@ -135,9 +135,8 @@ async def _tree(call: Call, name: str) -> Tree:
         raise ToolError(f"{tree.label} has no base branch to merge with. Check one out in the main folder, or use git.")
     if any((tree.git_dir / mark).exists() for mark in _UNFINISHED):
         raise ToolError(f"A rebase, cherry-pick or revert is unfinished in {tree.folder}. Finish or abort it first.")
-    if any(
-        s.task and s.checkout is tree.checkout and s is not call.session for s in call.session.engine.sessions.values()
-    ):
+    asking = call.session if call.origin == "model" else None
+    if any(s.task and s.checkout is tree.checkout and s is not asking for s in call.session.engine.sessions.values()):
         raise ToolError(f"A session is working in {tree.label}. Wait until its task ends, or stop it.")
     unresolved = (await tree.git("diff-files", "--name-only", "--diff-filter=U", "-z")).split("\0")
     if marked := sorted({name for name in unresolved if name and _has_markers(tree.folder / name)}):

@@ -128,7 +128,11 @@ class Worker:
         steps = self.owner.settings(WorkerSettings).worker_steps
         if task.steps >= (steps := min(steps, self.kind.steps or steps)):
             return Stop(f"Stopped at its limit of {steps} steps.")
-        if self.budget and (spent := self._spent()) is not None and spent >= self.budget:
+        if self.budget and (spent := self._spent()) is None:
+            self.owner.notify(
+                f"{task.model.id} has no known price, so only steps limit a worker.", "warning", once=True
+            )
+        elif self.budget and (spent or 0) >= self.budget:
             return Stop(f"Stopped at its budget of ${self.budget:g}.")
         return None
 
