@@ -38,7 +38,14 @@ SLACK = 3  # lines; ctags sometimes names the line of an annotation or a return 
 
 
 def ctags(folder, paths):
-    command = ["ctags", *SWIFT, "--map-TypeScript=+.tsx", "--output-format=json", "--fields=+n", "--extras=-{anonymous}"]
+    command = [
+        "ctags",
+        *SWIFT,
+        "--map-TypeScript=+.tsx",
+        "--output-format=json",
+        "--fields=+n",
+        "--extras=-{anonymous}",
+    ]
     done = subprocess.run([*command, "-L-", "-f-"], cwd=folder, input="\n".join(paths).encode(), capture_output=True)
     return [json.loads(line) for line in done.stdout.decode(errors="replace").splitlines()]
 

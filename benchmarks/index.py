@@ -108,7 +108,9 @@ def main():
         dus.use("index", "guards")
         for count in range(args.times):
             folder = dus.repo / (f"copy{count}" if args.times > 1 else "")
-            shutil.copytree(args.repository, folder, True, shutil.ignore_patterns(".git", ".duscode"), dirs_exist_ok=True)
+            shutil.copytree(
+                args.repository, folder, True, shutil.ignore_patterns(".git", ".duscode"), dirs_exist_ok=True
+            )
         dus.git("config", "gc.auto", "0")
         dus.commit()
         seconds = first_index(dus)

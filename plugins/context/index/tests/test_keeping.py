@@ -155,6 +155,14 @@ def test_a_run_that_ends_early_keeps_its_work_and_leaves_no_process(index, dus):
     assert json.loads(dus.cli("index", "--json").stdout)["definitions"] == 21_005
 
 
+def test_progress_is_shown_and_then_cleared(index, dus):
+    index.write(many(5) | {f"docs/{n}.md": "" for n in range(700)})
+    dus.command("index")
+    shown = [event["text"] for event in dus.events if event["type"] == "status.changed" and event["key"] == "index"]
+    assert "indexing 5 of 705 files" in shown
+    assert shown[-1] == ""
+
+
 def test_a_task_goes_on_without_an_index_that_is_not_ready(shop, dus):
     assert dus.run("The cart total", repoIndex={"wait": 0}).report.outcome == "done"
     assert "cart.py" not in dus.model.told
@@ -176,6 +184,9 @@ def test_a_worktree_starts_from_the_main_index_and_then_goes_its_own_way(shop, d
     assert "not parsed again" in shop.tool("find_symbol", name="Cart")
     assert shop.tool("find_symbol", name="arrival").startswith("src/shop/shipping.py:1")
     assert "arrival" not in defined(dus)
+    dus.git("worktree", "remove", "--force", str(tree))
+    dus.cli("index")
+    assert not list(dus.repo.glob(".duscode/index/worktree-*"))
 
 
 def test_huge_minified_binary_ignored_linked_and_secret_files_are_not_parsed(index, dus):

@@ -218,6 +218,11 @@ def test_imports_resolve_as_the_language_does(index, project):
     assert {path: index.ask("dependents", path) for path in dependents} == dependents
 
 
+def test_definitions_in_code_that_does_not_parse_are_still_found(index):
+    index.write({"a.swift": "class Big {\n  func first() {}\n  #if ((( newer syntax\n  func second() {\n"})
+    assert {"first", "second"} <= {each.name for each in index.ask("definitions", "a.swift")}
+
+
 def test_the_importers_of_a_deleted_file_are_still_known(shop, dus):
     shop.ask("outline")
     (dus.repo / "src/shop/prices.py").unlink()

@@ -1,4 +1,4 @@
-from duscode.api import Service, hook
+from duscode.api import Service, Tool, hook
 from duscode.contracts import References
 from duscode.testing import call
 
@@ -6,6 +6,12 @@ from duscode.testing import call
 def test_a_symbol_is_found_as_people_write_it(shop):
     for name in ["total", "Cart.total", "Cart::total()", "`cart.total`", "def total(self)", "TOTAL"]:
         assert shop.tool("find_symbol", name=name) == "src/shop/cart.py:8-10 def total(self, coupon=0)  (in Cart)"
+
+
+def test_the_listed_arguments_are_those_that_are_accepted(shop, dus):
+    for name in ("find_symbol", "references", "related_files", "impact"):
+        tool = dus.session.tools.all()[name]
+        assert tool.schema() == Tool.schema(tool)
 
 
 def test_an_owner_picks_among_namesakes(shop):

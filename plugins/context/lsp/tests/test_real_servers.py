@@ -108,6 +108,15 @@ def test_a_running_server_sees_the_users_edits_and_answers_for_references(projec
     assert "other.py:5" not in text
 
 
+def test_a_package_that_the_project_uses_need_not_be_installed_but_a_made_up_one_is_an_error(project):
+    project.of(PYTHON | {"requirements.txt": "Declared-Package>=2\n", "old.py": "import used_elsewhere\n"})
+    imports = "import declared_package\nimport used_elsewhere.part\nimport made_up\nimport lib.missing\n"
+    failed, noted = project.findings(call("write_file", path="new.py", content=imports))
+    assert [line.split(": ")[0] for line in failed[2].splitlines()] == ["new.py:3", "new.py:4"]
+    assert noted[1] == "noted"
+    assert "declared_package, used_elsewhere" in noted[2]
+
+
 def test_c_without_its_headers_is_not_checked(project):
     need("clangd")
     project.of({"app.c": "#include <nowhere.h>\nwidget_t first;\n"})

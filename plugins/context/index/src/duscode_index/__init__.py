@@ -21,7 +21,6 @@ from duscode.api import (
     hook,
 )
 from duscode.contracts import Index, Language
-from duscode.effects import only_reads
 
 if TYPE_CHECKING:
     from duscode_index.keeper import Keeper
@@ -132,10 +131,5 @@ async def before_approval(call: Call) -> list[Text]:
 
 @hook
 def after_call(call: Call) -> None:
-    if only_reads(call.effects) or not _enabled(call.session):
-        return
-    keeper = _keeper(call.session)
-    if call.changed:
-        keeper.edited(map(call.session.checkout.relative, call.changed))
-    else:
-        keeper.doubted = True  # a command may have changed anything
+    if _enabled(call.session):
+        _keeper(call.session).called(call)

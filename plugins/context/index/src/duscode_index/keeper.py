@@ -12,13 +12,14 @@ from zlib import crc32
 
 import anyio
 
-from duscode.api import MASK, DusError, Launch, Process, Session
+from duscode.api import MASK, Call, DusError, Launch, Process, Session
 from duscode.contracts import Guards
+from duscode.effects import only_reads
 from duscode_index.store import Store, Unusable, connect, stamp
 
 T = TypeVar("T")
 Json = dict[str, Any]
-QUIET = 0.3  # seconds before background work starts, so that it falls while the model thinks, and bursts become one
+QUIET = 0.3  # seconds without a call before background work starts, so that it falls while the model thinks
 WATCH_AFTER = 2.0  # seconds; a short run is not worth a watcher
 _LARGE = 300  # files
 
@@ -31,6 +32,7 @@ class Keeper:
         self.refused = bool(self.error)
         self.reread: set[str] = set()  # found to have changed behind our back, since the task began
         self.doubted = True  # whether files may have changed since they were all looked at
+        self.stirred = 0.0  # when a call last ended
         self._own: set[str] = set()
         self._paths: set[str] = set()
         self._scan = self._rebuild = self._watch = self._watch_planned = False
@@ -90,6 +92,13 @@ class Keeper:
 
     # Asking for work
 
+    def called(self, call: Call) -> None:
+        self.stirred = anyio.current_time()
+        if call.changed:
+            self.edited(map(self.checkout.relative, call.changed))
+        elif not only_reads(call.effects):
+            self.doubted = True  # a command may have changed anything
+
     def edited(self, paths: Iterable[str]) -> None:
         inside = [path for path in paths if not path.startswith("/") and path.isprintable()]
         self._own.update(inside)
@@ -126,8 +135,10 @@ class Keeper:
 
     async def _work(self, idle: anyio.Event) -> None:
         try:
-            with anyio.move_on_after(QUIET):
-                await self._hurry.wait()
+            self.stirred = anyio.current_time()
+            while not self._hurry.is_set() and (left := self.stirred + QUIET - anyio.current_time()) > 0:
+                with anyio.move_on_after(left):
+                    await self._hurry.wait()
             while self._paths or self._scan:
                 await self._sync()
         except (DusError, OSError) as error:
@@ -151,6 +162,7 @@ class Keeper:
         answer, self.error = self._answer, ""
         self._tell_all("")
         if "error" in answer:
+            self.refused = answer.get("refused", False)
             raise DusError(answer["error"])
         self.reread.update(set(answer["reread"]) - own)
         for problem in answer["problems"]:

@@ -1,6 +1,6 @@
 """The look-up tools. Their work is in `lookups`, which is loaded with the first call."""
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from duscode.api import Args, Call, Read, Tool
 
@@ -21,6 +21,12 @@ class _LookUp(Tool[A]):
 
     def effects(self, args: A, call: Call) -> list[Read]:
         return [Read(call.session.checkout.root)]
+
+    def schema(self) -> dict[str, Any]:
+        """All are texts. Asking pydantic would build the models at every start."""
+        fields = self.args.model_fields
+        required = {"required": names} if (names := [name for name in fields if fields[name].is_required()]) else {}
+        return {"type": "object", "properties": {name: {"type": "string"} for name in fields}, **required}
 
     def title(self, args: A) -> str:
         return " ".join(filter(None, vars(args).values()))

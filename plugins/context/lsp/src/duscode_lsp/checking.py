@@ -10,6 +10,7 @@ import anyio
 from duscode.api import Task
 from duscode.contracts import Guards, Index, LanguageServer, Snapshots
 from duscode_lsp import Watch, files
+from duscode_lsp.packages import uninstalled
 from duscode_lsp.pool import Absent, Pool
 from duscode_lsp.problems import NotChecked, Problem, introduced, lines_of
 
@@ -72,6 +73,8 @@ class Check:
     async def _check(self, server: LanguageServer, changed: list[str]) -> None:
         if not changed:
             return
+        if self._session.engine.places.user.resolve().is_relative_to(self._base):
+            raise Absent("is not started on a whole home folder")
         await self._pool.commands(server, self._root(server, changed[0]))
         now, before = await self._read(changed), await self._originals(changed)
         if unread := [path for path in changed if path not in now and os.path.isfile(self._base / path)]:
@@ -139,7 +142,11 @@ class Check:
         if blind := {problem.path for problem in doubtful if problem.code == _MISSING_HEADER}:
             self._outcome.gaps.append(f"{min(blind)} has headers that are not found; it needs compile_commands.json")
         after = [problem for problem in after if problem.path not in blind]
-        self._outcome.problems += await anyio.to_thread.run_sync(introduced, before, after, old_texts, texts)
+        new = await anyio.to_thread.run_sync(introduced, before, after, old_texts, texts)
+        if missing := await anyio.to_thread.run_sync(uninstalled, new, server, self._base, root, changed):
+            names = ", ".join(sorted(set(missing.values())))
+            self._outcome.gaps.append(f"uses of {names}, which the {server.name} server does not find installed")
+        self._outcome.problems += [problem for problem in new if problem not in missing]
         self._outcome.texts |= {path: texts[path] for path in paths if path not in blind}
 
 

@@ -146,6 +146,7 @@ def _signature(kind: str, node: Node, name: Node, content: bytes) -> str:
 
 def signature(text: bytes) -> str:
     line = " ".join(text[:600].decode(errors="replace").split()).replace("( ", "(").replace(", )", ")")
+    line = line.replace(" )", ")")
     line = (_ANNOTATIONS.sub("", line) if line[:1] in "@[" else line).rstrip(":;{ ")
     return line if len(line) <= _LONGEST_SIGNATURE else line[: _LONGEST_SIGNATURE - 1] + "…"
 

@@ -42,6 +42,6 @@ def serve() -> None:
         try:
             tell({"synced": syncer.sync(request["paths"], request["scan"], request["rebuild"])})
         except (TooLarge, OSError, sqlite3.Error) as error:
-            tell({"synced": {"error": str(error)}})
+            tell({"synced": {"error": str(error), "refused": isinstance(error, TooLarge)}})
         if request["watch"]:
             watcher.follow(syncer.folders)

@@ -14,7 +14,7 @@ from duscode_index.indexer import summary
 from duscode_index.indexer.imports import BARRELS, MANIFESTS, Resolver
 from duscode_index.indexer.listing import Lister
 from duscode_index.indexer.reading import Job, Reader, Record
-from duscode_index.indexer.writing import Writer, create
+from duscode_index.indexer.writing import Writer, create, prune
 from duscode_index.store import Kind, Store, connect, stamp
 
 Json = dict[str, Any]
@@ -92,6 +92,7 @@ class Syncer:
         named = set(paths)
         due = [path for path in present if path in named or path not in known or known[path][0] != stamps[path]]
         store.set_fact("languages", self._languages)
+        store.set_fact("root", self._root)
         store.set_fact("visible", self._visible)
         changed, problems = self._write(store, due, gone, known)
         self._link(store)
@@ -170,6 +171,7 @@ class Syncer:
                 store.set_fact("outline", summary.outline(store))
             store.set_fact("probes", summary.probes(store, self._root, before))
             store.set_fact("complete", True)
+            prune(dirname(self._file))
         else:
             store.set_fact("recent", list(dict.fromkeys(changed + store.fact("recent", [])))[:50])
             probes = store.fact("probes", {})

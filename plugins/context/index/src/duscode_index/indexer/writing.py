@@ -15,9 +15,7 @@ from duscode_index.store import SCHEMA, SHAPE, Store, connect, identity
 def create(path: str, donor: str | None) -> Store:
     """A new index in place of whatever is at `path`. It starts as a copy of `donor`, if that is sound."""
     draft = f"{path}.new"
-    for name in (path, f"{path}-wal", f"{path}-shm", draft):
-        with suppress(FileNotFoundError):
-            os.unlink(name)
+    _delete(path, draft)
     with closing(sqlite3.connect(draft, factory=Store)) as store:
         store.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;")
         with suppress(sqlite3.DatabaseError), closing(connect(donor or draft)) as source:
@@ -30,6 +28,21 @@ def create(path: str, donor: str | None) -> Store:
         store.execute("PRAGMA journal_mode = WAL")
     os.replace(draft, path)
     return connect(path, writable=True)
+
+
+def prune(folder: str) -> None:
+    """Removes the indexes of worktrees that are gone."""
+    for name in os.listdir(folder):
+        if name.startswith("worktree-") and name.endswith(".db"):
+            with suppress(sqlite3.DatabaseError), closing(connect(path := f"{folder}/{name}")) as store:
+                if not os.path.isdir(store.fact("root", "/")):
+                    _delete(path, f"{path}.lock")
+
+
+def _delete(database: str, *others: str) -> None:
+    for name in (database, f"{database}-wal", f"{database}-shm", *others):
+        with suppress(FileNotFoundError):
+            os.unlink(name)
 
 
 class Writer:
