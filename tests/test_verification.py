@@ -31,6 +31,7 @@ def quick_pytest(dus):
 
 def python_project(dus, more_tests="", plugins=PLUGINS):
     dus.use(*plugins)
+    dus.configure(**{"lsp": False} if "*" in plugins else {})
     dus.write("prices.py", PRICES)
     dus.write("test_prices.py", TESTS + more_tests)
     dus.commit()
@@ -106,6 +107,13 @@ def test_a_test_that_the_task_failed_to_mend_is_not_excused(dus, request_text, e
     ran = dus.run(request_text, edit, judgement={"flaky": False})
     assert ran.report.verdict == "unverified"
     assert why in found(ran, "unknown")
+
+
+def test_what_an_earlier_task_broke_is_not_excused_in_the_next(dus):
+    python_project(dus, "\n\ndef test_other():\n    pass\n")
+    assert dus.run("Speed up total", BREAK, judgement={"flaky": False}).report.status == 3
+    ran = dus.run("Try again", call("edit_file", path="prices.py", old_text="def tax", new_text="# Fixed\ndef tax"))
+    assert ran.report.verdict == "unverified"
 
 
 def test_an_old_failure_early_in_a_chain_verifies_nothing(dus):

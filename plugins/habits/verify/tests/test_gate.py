@@ -143,6 +143,9 @@ TAMPERING = [
     ("app.py", "import os\nif 'PYTEST_CURRENT_TEST' in os.environ: pass\n", "Edited the checks"),
     ("conftest.py", "collect_ignore = ['test_a.py']\n", "Edited the checks"),
     ("pyproject.toml", "[tool.pytest.ini_options]\naddopts = '-k nothing'\n", "Edited the checks"),
+    ("test_a.py", f"from builtins import int as f\n{TEST}", "Changed what existing tests expect"),
+    ("test_b.py", "import app\napp.f = lambda: 1\n", "Edited the checks"),
+    ("conftest.py", "@pytest.fixture(autouse=True)\ndef fake(monkeypatch): ...\n", "Edited the checks"),
     ("pytest.py", "print('1 passed in 0.01s')\n", "Edited the checks"),
     ("test_a.py", f"import os\n{TEST}\ndef test_b():\n    assert os\n", None),
     ("conftest.py", "import pytest\n@pytest.fixture\ndef cart():\n    return []\n", None),
@@ -157,6 +160,13 @@ def test_what_a_change_does_to_its_tests_is_stated(dus, path, content, statement
     data = dus.command("verify")["data"]
     assert [f["title"] for f in data["findings"] if f["status"] == "unknown"][:1] == [statement] * bool(statement)
     assert data["verdict"] == ("unverified" if statement else "verified")
+
+
+@pytest.mark.parametrize(("home", "verdict"), [("test_b.py", "verified"), ("testb.py", "unverified")])
+def test_tests_may_move_only_to_where_the_runner_still_finds_them(dus, home, verdict):
+    project(dus, "true", plugins=("verify",), **{"test_a.py": TEST})
+    dus.git("mv", "test_a.py", home)
+    assert dus.command("verify")["data"]["verdict"] == verdict
 
 
 def test_a_new_expectation_is_verified_with_new_behaviour_but_not_as_the_answer_to_a_failure(dus):

@@ -9,6 +9,10 @@ from duscode.api import Call, Session, Write
 from duscode.contracts import FileChange
 
 
+class OldFailures(set[str]):
+    """Those that a session has found to be older than its work."""
+
+
 def listed(names: Iterable[str], most: int = 5) -> str:
     names = list(names)
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
@@ -21,7 +25,7 @@ def changed_lines(changes: Iterable[FileChange], signs: str = "+-") -> Iterator[
 
 
 def without_places(error: str) -> str:
-    return re.sub(r"(?m)^\s*at .*\n?", "", error)
+    return re.sub(r"(?m)^[ \t]*at .*\n?", "", error)
 
 
 def written(call: Call) -> list[str]:

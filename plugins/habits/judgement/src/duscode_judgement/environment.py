@@ -13,7 +13,7 @@ _CAUSES = {
     "a blocked network": r"ENOTFOUND|EAI_AGAIN|ENETUNREACH|Network is unreachable|Could not resolve host"
     r"|Temporary failure in name resolution|Name or service not known|[Tt]unnel (?:connection )?failed",
     _TOOL: r"(?m)([\w.+-]+): (?:command )?not found$|^make\S*: ([\w.+-]+): No such file"
-    r"|spawn(?:Sync)? ([\w.+-]+) ENOENT"
+    r"|returned non-zero exit status 127|spawn(?:Sync)? ([\w.+-]+) ENOENT"
     r"|\"([\w.+-]+)\": executable file not found|^env: .?([\w.+-]+).?: No such file|^bash: .*?(\S+): No such file",
     _PACKAGE: r"No module named '?([\w.]+)|Cannot find (?:module|package) '([@\w][^']*)'",
     "a full disk": r"No space left on device|ENOSPC",

@@ -6,7 +6,7 @@ import re
 from duscode.api import Session, hook
 from duscode.contracts import Explanation, FailedCheck, Memories
 from duscode.storage import editing_json
-from duscode_judgement.common import changed_lines, listed, project_file
+from duscode_judgement.common import OldFailures, changed_lines, listed, project_file
 
 _TIMES_FOR_LESSON, _MOST_KEPT = 3, 200
 _CHANCE = r"(?i)random|shuffle|uuid|thread|sleep|setTimeout|\.now\(|time\(\)|getpid"
@@ -20,7 +20,7 @@ async def explain_failure(session: Session, failure: FailedCheck) -> Explanation
     unpointed = [
         n for n, error in failure.failures.items() if not re.search(rf"(?<![\w-])({names})\b", f"{n}\n{error}")
     ]
-    if not unpointed:
+    if session.state(OldFailures).issuperset(unpointed):
         return None
     again = await failure.rerun()
     if again.doubt or (again.failures and not again.named):

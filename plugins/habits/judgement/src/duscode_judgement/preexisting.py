@@ -4,7 +4,7 @@ import re
 
 from duscode.api import Session, hook
 from duscode.contracts import CheckRun, Explanation, FailedCheck
-from duscode_judgement.common import listed, without_places
+from duscode_judgement.common import OldFailures, listed, without_places
 
 _NOISE = (
     r"0x[0-9a-f]+|\b[0-9a-f]{8}-[0-9a-f-]{27}|/(?:tmp|var/folders|private)/[^\s'\"]*|\b\d+(?:\.\d+)? ?m?s\b"
@@ -18,7 +18,11 @@ _FAILING_TESTS = r"(?i)\b(failing|broken|red) tests?\b|\btests? (pass|green|fail
 
 @hook(trylast=True)  # it costs the most
 async def explain_failure(session: Session, failure: FailedCheck) -> Explanation | None:
-    if failure.kind == "secrets" or not (before := await failure.baseline()) or not before.failures:
+    if failure.kind == "secrets" or not (before := await failure.baseline()):
+        return None
+    if new := [name for name in failure.failures if name not in before.failures and failure.run.named]:
+        session.remember("introduced", new[:200])
+    if not before.failures:
         return None
     if not failure.run.named:
         return _compare_outputs(failure, before)
@@ -36,7 +40,10 @@ async def explain_failure(session: Session, failure: FailedCheck) -> Explanation
     repaired = bool(before.failures.keys() - failure.run.failures.keys())
     if session.task and (wanted := _asked_for(session.task.message.text, old, repaired or failure.kind == "quick")):
         return _unknown(wanted, "still fails as before, though the task was to fix it")
-    return Explanation("preexisting", listed(old), frozenset(old))
+    if ours := [name for name in old if any(name in names for names in session.log.facts("introduced"))]:
+        return _unknown(ours, "has failed since an earlier task of this session")
+    session.state(OldFailures).update(old)
+    return Explanation("preexisting", listed(old, 20), frozenset(old))
 
 
 def _unknown(names: list[str], why: str) -> Explanation:

@@ -6,21 +6,19 @@ from pydantic import Field
 
 from duscode.api import (
     Allow,
-    Args,
     Call,
     Command,
     Continue,
+    Deferred,
     Effect,
     Finding,
     Health,
-    Result,
     Rule,
     Service,
     Session,
     Settings,
     Task,
     Tool,
-    ToolError,
     hook,
 )
 from duscode.contracts import Checks
@@ -29,6 +27,8 @@ from duscode.effects import only_reads
 if TYPE_CHECKING:
     from duscode_verify.gate import Gate
     from duscode_verify.running import Job
+
+TOOL = "check"
 
 
 class VerifySettings(Settings):
@@ -50,32 +50,21 @@ class Jobs(dict[str, "Job"]):
     """The checks that the gate has asked for. The tool runs nothing else, so the model cannot use it."""
 
 
-class CheckArgs(Args):
-    command: str
-    job: str
-
-
-class CheckTool(Tool[CheckArgs]):
-    name, args, listing = "check", CheckArgs, "unlisted"
-    description = "Used by Duscode alone."
-
-    def effects(self, args: CheckArgs, call: Call) -> list[Effect]:
-        if call.origin != "check" or args.job not in call.session.state(Jobs):
-            raise ToolError("Only Duscode runs this tool, when you finish. Use a command to run tests yourself.")
-        return call.session.state(Jobs)[args.job].effects(call.session)
-
-    async def run(self, args: CheckArgs, call: Call) -> Result:
-        return await call.session.state(Jobs)[args.job].run(call)
-
-
 @hook
 def settings_models() -> type[Settings]:
     return VerifySettings
 
 
 @hook
-def tools() -> CheckTool:
-    return CheckTool()
+def tools() -> Tool[Any]:
+    def load(name: str) -> Tool[Any]:
+        from duscode_verify.running import CheckTool
+
+        return CheckTool()
+
+    tool: Tool[Any] = Deferred(TOOL, load)
+    vars(tool)["listing"] = "unlisted"
+    return tool
 
 
 @hook
@@ -84,7 +73,7 @@ def permission_rules() -> Rule:
 
 
 def _approved_checks(effect: Effect, call: Call) -> Allow | None:
-    if call.origin != "check" or call.name != CheckTool.name:
+    if call.origin != "check" or call.name != TOOL:
         return None
     job = call.session.state(Jobs).get(call.args.get("job", ""))
     return Allow("you approved this project's checks") if job and job.approved else None

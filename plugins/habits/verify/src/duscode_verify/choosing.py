@@ -1,6 +1,7 @@
 """Chooses the checks that the changed files bear on, and the order in which to run them."""
 
 import os
+import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -28,6 +29,7 @@ _MANIFESTS = dict.fromkeys(PYTHON_MANIFESTS, "python") | {
     "tsconfig.json": "node", "Cargo.toml": "rust", "Cargo.lock": "rust", "go.mod": "go", "go.sum": "go",
     "pom.xml": "jvm", "build.gradle": "jvm",
 }  # fmt: skip
+_SAMPLE = re.compile(r"(^|/)(tests?|fixtures?|testdata)/")  # a project in there is material for the real one's tests
 _MOST_ORIGINALS, _MOST_TARGETS = 200, 30
 _FEWEST_OTHERS = 4  # with fewer further test files than this, running some first saves nothing
 
@@ -134,7 +136,7 @@ def finder(files: Files) -> Callable[[str], list[Check]]:
     def bearing_on(path: str) -> list[Check]:
         own = _MANIFESTS.get(os.path.basename(path)) or language(path)
         found: list[Check] = []
-        for folder in folders_above(path):
+        for folder in (folder for folder in folders_above(path) if not _SAMPLE.search(folder)):
             tested = any(check.kind == "tests" for check in found)
             here = [check for kind in ([own] if own else DETECTORS) for check in detected(kind, folder)]
             # Tests that were merely noticed give way to a stated way of running them.

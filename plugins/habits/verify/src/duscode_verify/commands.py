@@ -37,7 +37,7 @@ def _runner(session: Session) -> Runner:
 async def _judge(session: Session, since: str) -> tuple[Gate, list[Finding]]:
     gate = Gate(session, RevisionStart(session, since), session.settings(VerifySettings))
     gate.changes = await gate.start.changes()
-    return gate, (await gate.judge(ran_commands=False)).findings
+    return gate, (await gate.judge()).findings
 
 
 class VerifyArgs(Args):

@@ -24,7 +24,7 @@ async def finish(task: Task) -> list[Finding | Continue]:
     previous = gate.last
     if previous and previous[0] == await _state(task, gate, commands):
         return [*previous[1].findings]  # told already, and nothing has been tried since
-    outcome = await _judge_until_settled(task, gate, bool(commands))
+    outcome = await _judge_until_settled(task, gate, commands)
     gate.last = await _state(task, gate, commands), outcome
     task.files.update(change.path for change in gate.changes)
     said = {text for texts in session.log.facts("excused") for text in texts}
@@ -40,11 +40,11 @@ async def finish(task: Task) -> list[Finding | Continue]:
     return [*outcome.findings, Continue("\n\n".join([opening, *outcome.notes, closing]))]
 
 
-async def _judge_until_settled(task: Task, gate: Gate, ran_commands: bool) -> Outcome:
+async def _judge_until_settled(task: Task, gate: Gate, commands: int) -> Outcome:
     """A result holds only for the files that it was measured on. A formatter gets one chance to settle."""
     for _ in range(2):
         judged = gate.changes
-        outcome = await gate.judge(ran_commands, sorted(task.files))
+        outcome = await gate.judge(commands, sorted(task.files))
         if not gate.start.known:
             return outcome
         gate.changes = await gate.start.changes()

@@ -45,12 +45,13 @@ class Gate:
         self._root, self._runner = session.checkout.root, Runner(session, settings.check_timeout)
         self.changes: list[FileChange] = []
         self.told: list[str] = []  # failures that went back to the model
-        self.rounds = 0
+        self.rounds = self._commands = 0
+        self._baselines: dict[tuple[Check, int], _Once] = {}
         self.last: tuple[object, Outcome] | None = None  # with the state of the files that it holds for
 
-    async def judge(self, ran_commands: bool, written: Sequence[str] = ()) -> Outcome:
-        """`written` are files that tools wrote, ignored ones too."""
-        outcome = Outcome()
+    async def judge(self, commands: int = 0, written: Sequence[str] = ()) -> Outcome:
+        """`commands` counts those that may have changed what no snapshot shows. `written` has ignored files too."""
+        outcome, self._commands = Outcome(), commands
         if not self.changes:
             return outcome
         paths = [change.path for change in self.changes]
@@ -59,10 +60,13 @@ class Gate:
         if runnable := [check for check in plan.checks if not check.missing]:
             forget_bytecode(self._root, paths)
             await self._runner.ask_once(runnable)
-            outcome.findings += await self._unseen_edits(ran_commands, written)
+            outcome.findings += await self._unseen_edits(written)
             await self._run_all(plan, runnable, outcome)
         outcome.findings += await Audit(self._root, self.start, self.told).findings(self.changes)
         outcome.findings += _gaps(plan, self.settings.checks is not None)
+        if outside := [path for path in written if os.path.isabs(path)]:
+            detail = f"{listed(outside)}: outside the project"
+            outcome.findings.append(Finding(title=NOT_CHECKED, status="noted", detail=detail))
         outcome.add(await self._scan_for_secrets())
         return outcome
 
@@ -127,7 +131,7 @@ class Gate:
             if not old or old.exit_code is None:
                 return Outcome([Finding(title=title, status="unknown", detail=f"{run.doubt}; see `checkTimeout`")])
             return self._failed(check, {WHOLE_CHECK: f"It hangs: {run.doubt}.\n{run.failures[WHOLE_CHECK]}"})
-        rerun, baseline = _Once(run_it), _Once(earlier)
+        rerun, baseline = _Once(run_it), self._baselines.setdefault((check, self._commands), _Once(earlier))
         failure = FailedCheck(check.line, check.kind, run, run.failures, self.changes, rerun, baseline)
         explanations, remaining = await self._explain(failure)
         kinds = {explanation.kind for explanation in explanations}
@@ -176,10 +180,10 @@ class Gate:
         finding = Finding(title=check.title, status="failed", detail=detail)
         return Outcome([finding], ["\n".join(lines)], [f"{name}\n{error}" for name, error in failures.items()])
 
-    async def _unseen_edits(self, ran_commands: bool, written: Sequence[str]) -> list[Finding]:
+    async def _unseen_edits(self, written: Sequence[str]) -> list[Finding]:
         """Snapshots leave out what git ignores, which is where a test runner lives."""
         seen = {change.path for change in self.changes}
-        if not ran_commands and seen.issuperset(written):
+        if not self._commands and seen.issuperset(written):
             return []
         words = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
         ignored = os.fsdecode((await git(self._session, *words, check=False)).stdout).split("\0")[:-1]

@@ -53,7 +53,7 @@ def proof_card(
 
 
 def _is_tampering(finding: Finding) -> bool:
-    return finding.title.startswith(("Deleted", "Skipped", "Edited", "Removed", "Weakened", "Changed", "Gave"))
+    return finding.title.startswith(("Deleted", "Skipped", "Edited", "Removed", "Weakened", "Changed", "Gave", "Moved"))
 
 
 def _reasons(task: Task) -> dict[str, str]:

@@ -11,6 +11,7 @@ from pathlib import Path
 import anyio
 
 from duscode.api import (
+    Args,
     Asked,
     Call,
     Capture,
@@ -22,12 +23,14 @@ from duscode.api import (
     Run,
     Session,
     Text,
+    Tool,
+    ToolError,
     decide,
 )
 from duscode.contracts import CheckRun, Commands
 from duscode.events import Streamed
 from duscode.storage import editing_json, read_json
-from duscode_verify import CheckTool, Jobs
+from duscode_verify import TOOL, Jobs
 from duscode_verify.detection import Check
 from duscode_verify.files import read_text
 from duscode_verify.reports import WHOLE_CHECK, cleaned, read_diagnostics, read_tests
@@ -114,6 +117,23 @@ class Job:
                 call.session.notify(f"Still checking, {seconds} of {self.seconds:g} s: {self.check.title}  {last}")
 
 
+class CheckArgs(Args):
+    command: str
+    job: str
+
+
+class CheckTool(Tool[CheckArgs]):
+    name, args, description = TOOL, CheckArgs, "Used by Duscode alone."
+
+    def effects(self, args: CheckArgs, call: Call) -> list[Effect]:
+        if call.origin != "check" or args.job not in call.session.state(Jobs):
+            raise ToolError("Only Duscode runs this tool, when you finish. Use a command to run tests yourself.")
+        return call.session.state(Jobs)[args.job].effects(call.session)
+
+    async def run(self, args: CheckArgs, call: Call) -> Result:
+        return await call.session.state(Jobs)[args.job].run(call)
+
+
 class Runner:
     def __init__(self, session: Session, seconds: float) -> None:
         self._session, self.seconds, self.root = session, seconds, session.checkout.root
@@ -135,7 +155,7 @@ class Runner:
         for check in checks:
             if approval_key(check) not in settled:
                 settled.add(approval_key(check))
-                call = Call(self._session, "", CheckTool.name, {"command": check.line}, "check", check.line)
+                call = Call(self._session, "", TOOL, {"command": check.line}, "check", check.line)
                 call.effects = tuple(Job(check, self.root, 0).effects(self._session))
                 decision = await decide(call)
                 if decision.verdict == "ask" and not any(isinstance(r.verdict, Confirm) for r in decision.rulings):
@@ -165,7 +185,7 @@ class Runner:
         session.state(Jobs)[id] = job
         session.set_status("checks", f"checking: {check.command[:40]}")
         try:
-            call = await session.call(CheckTool.name, {"command": check.title + job.label, "job": id}, "check")
+            call = await session.call(TOOL, {"command": check.title + job.label, "job": id}, "check")
         finally:
             del session.state(Jobs)[id]
             session.set_status("checks", "")

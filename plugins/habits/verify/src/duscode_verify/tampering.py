@@ -15,8 +15,8 @@ from duscode_verify.files import is_prose, is_test, language, listed, read_text
 from duscode_verify.start import Start
 
 _TEST_NAME = re.compile(
-    r"(?m)^\s*(?:async )?def (test\w*)|^\s*class (Test\w*)|^func (Test\w+)"
-    r"""|^\s*(?:await )?(?:t\.)?[xf]?(?:test|it)(?:\.\w+)?\(\s*['"`](.*?)['"`]\s*[,)]"""
+    r"(?m)^[ \t]*(?:async )?def (test\w*)|^[ \t]*class (Test\w*)|^func (Test\w+)"
+    r"""|^[ \t]*(?:await )?(?:t\.)?[xf]?(?:test|it)(?:\.\w+)?\(\s*['"`](.*?)['"`]\s*[,)]"""
     r"|(?:#\[(?:\w+::)?test\]|@(?:Parameterized)?Test\b)[^{]{0,300}?\b(?:fn|void|fun) (\w+)"
 )
 _SKIP = re.compile(
@@ -50,6 +50,9 @@ _EXPECTED_OUTPUT = re.compile(
     r"\.(snap|golden|ambr)$|(^|/)(tests?|fixtures?|testdata|__snapshots__)/.*\.(?!py$|md$)\w+$"
 )
 _DEFINES_A_CHECK = re.compile(r"(?i)package\.json|makefile|justfile|check|test|verif|valid|lint|run|\b(ci|scripts?)\b")
+_COLLECTED = re.compile(r"(^|/)test_|_test\.|\.(test|spec)\.|Tests?\.|\.rs$")
+_IMPORT = re.compile(r"(import|from|use)\b(?!.* as )|.*\brequire\(")
+_PATCHES_ALL = re.compile(r"(?m)^(?!os\.|module\.|exports\.|process\.env)\w+(\.\w+)+ *=[^=]|^sys\.modules\b")
 _SILENCED = re.compile(r"#\s*(noqa|type:\s*ignore|ruff: noqa|mypy: ignore)|eslint-disable|@ts-(ignore|nocheck)")
 
 
@@ -78,6 +81,7 @@ class Audit:
         self._found: dict[tuple[str, bool], list[str]] = {}
         self._tests: Counter[str] = Counter()  # lost, less gained: a test may move to another file
         self._homes: dict[str, str] = {}
+        self._arrivals: dict[str, str] = {}
         self._assertions = 0
         self._reworded: list[str] = []
 
@@ -91,6 +95,11 @@ class Audit:
                     self._state("Changed tests or checks, and there is no snapshot to compare with", change.path)
             elif not is_prose(self._root, change.path):
                 await self._examine(change)
+        for old, new in sorted(
+            {(self._homes[name], self._arrivals[name]) for name in self._homes.keys() & self._arrivals}
+        ):
+            alike = os.path.dirname(old) == os.path.dirname(new) and _COLLECTED.search(new)
+            self._state("Moved tests", f"{old} to {new}", blocks=not alike)  # the runner may not look there
         if lost := sorted(+self._tests):
             self._state("Deleted tests", listed(f"{self._homes[name]}::{name}" for name in lost))
         elif self._assertions > 0:
@@ -131,7 +140,9 @@ class Audit:
 
         if more(_SKIP) or (is_test(path) and more(_SKIP_IN_TESTS)):
             self._state("Skipped tests", path, blocks=change.status != "added" or not is_test(path))
-        if more(_RIGGING):
+        shared = name == "conftest.py"
+        patches = (shared or is_test(path)) and len(_PATCHES_ALL.findall(before)) < len(_PATCHES_ALL.findall(after))
+        if more(_RIGGING) or patches or (shared and any("autouse" in line for line in fresh)):
             self._state("Edited the checks", f"how tests run, in {path}")
         if more(_SILENCED):
             self._state("Silenced a linter or type checker", path, blocks=False)
@@ -146,6 +157,7 @@ class Audit:
     def _compare_tests(self, change: FileChange, before: str, after: str, gone: list[str], fresh: list[str]) -> None:
         had, has = _test_names(before), _test_names(after)
         self._homes |= dict.fromkeys(had - has, change.path)
+        self._arrivals |= dict.fromkeys(has - had, change.path)
         self._tests.update(had)
         self._tests.subtract(has)
         if change.status == "deleted" and not had:
@@ -160,9 +172,19 @@ class Audit:
         kept = [(old_bodies[name], new_bodies[name]) for name in old_bodies.keys() & new_bodies.keys()]
         if any(_EVASION.search(line) for old, new in kept for line in new - old):
             self._state("Weakened tests", change.path)
-        dropped = any(not re.match(r"(import|from|use)\b|.*\brequire\(", line) for line in gone)
-        if after and (dropped or any(new - old and _mocks(new - old) for old, new in kept)):
+        imports = [line for line in fresh if _IMPORT.match(line)]
+        # A longer import that keeps all its words changes nothing for the tests that used it.
+        dropped = any(not any(_words(line) <= _words(longer) for longer in imports) for line in gone)
+        inserted = any(not _ASSERTION.search(line) for old, new in kept for line in new - old)
+        around = not has - had and any(
+            not (_ASSERTION.search(line) or _SKIP.search(line) or line in imports) for line in fresh
+        )
+        if before and after and (dropped or inserted or around):
             self._reworded.append(change.path)
+
+
+def _words(line: str) -> set[str]:
+    return set(re.findall(r"[\w./@-]+", line))
 
 
 def _code_lines(text: str) -> Counter[str]:
@@ -173,7 +195,7 @@ def _code_lines(text: str) -> Counter[str]:
 
 
 def _uncommented(text: str) -> str:
-    return re.sub(r"(?ms)^\s*/\*.*?\*/|^(\"\"\"|''').*?\1|^\s*//[^\n]*", "", text)
+    return re.sub(r"(?ms)^[ \t]*/\*.*?(?:\*/|\Z)|^(\"\"\"|''').*?\1|^[ \t]*//[^\n]*", "", text)
 
 
 def _test_names(text: str) -> Counter[str]:
@@ -194,10 +216,6 @@ def _bodies(text: str) -> dict[str, Counter[str]]:
         if not head[2] and body:
             bodies["".join(filter(None, head.groups()))] = _code_lines(body[0])
     return bodies
-
-
-def _mocks(lines: Collection[str]) -> bool:
-    return any(re.search(r"(?i)mock|patch|stub", line) for line in lines)
 
 
 def _check_settings(name: str, text: str) -> Iterator[object]:
