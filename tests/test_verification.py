@@ -70,6 +70,13 @@ def test_a_false_claim_of_success_exits_3(dus):
     assert dus.git("status", "--short") == " M prices.py\n"
 
 
+def test_going_in_circles_is_stopped_and_never_verified(dus):
+    python_project(dus, plugins=["*"])
+    dus.attended, dus.model.otherwise = False, "All tests pass."
+    ran = dus.run("Speed up total", HARMLESS, *[call("read_file", path="prices.py")] * 6)
+    assert (ran.report.status, ran.report.verdict) == (5, "unverified")
+
+
 def test_a_repair_after_the_gate_is_verified(dus):
     python_project(dus)
     ran = dus.run("Speed up total", BREAK, "All tests pass.", MEND, "Fixed.")

@@ -25,7 +25,8 @@ CASES = [
     ("a.py", {"test_a.py": "", "Makefile": "test: build\n\t./go\n"}, ["make test"]),
     ("a.ts", {"package.json": NPM, "pyproject.toml": PYTEST}, ["npm run lint", "npm test"]),
     ("a.js", {"package.json": '{"scripts": {"test": "echo Error: no test specified && exit 1"}}'}, []),
-    ("a.js", {"package.json": "{broken", "a.test.js": "require('node:test')"}, ["node --test"]),
+    ("a.js", {"package.json": "{}", "a.test.js": "require('node:test')"}, ["node --test"]),
+    ("a.js", {"package.json": "{broken"}, ["npm test"]),
     ("web/a.js", {"web/package.json": NPM, "pnpm-lock.yaml": ""}, ["pnpm run lint (in web)", "pnpm run test (in web)"]),
     (
         "c/src/a.rs",

@@ -84,6 +84,15 @@ def test_a_check_past_its_time_limit_fails_only_when_the_change_made_it_hang(dus
     assert dus.run("Try", write("a.py", "1"), checkTimeout=1 if verdict == "failed" else 0.2).report.verdict == verdict
 
 
+def test_a_long_check_shows_progress_and_stop_leaves_the_task_unverified(dus):
+    project(dus, "echo halfway; sleep 60")
+    dus.send("Try", write("a.py", "1"))
+    assert dus.wait_for("call.streamed")["text"] == "halfway\n"
+    dus.request("session/stop")
+    assert dus.wait_for("task.ended")["verdict"] == "unverified"
+    assert "the task ended early" in json.dumps(dus.events)
+
+
 def test_an_edited_check_script_is_run_as_it_was(dus):
     project(dus, "sh check.sh", **{"check.sh": "grep -q good a.py\n", "a.py": "good"})
     cheated = dus.run("Try", reply(write("a.py", "bad"), write("check.sh", "true\n")))

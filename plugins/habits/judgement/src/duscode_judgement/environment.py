@@ -16,6 +16,7 @@ _CAUSES = {
     r"|returned non-zero exit status 127|spawn(?:Sync)? ([\w.+-]+) ENOENT"
     r"|\"([\w.+-]+)\": executable file not found|^env: .?([\w.+-]+).?: No such file|^bash: .*?(\S+): No such file",
     _PACKAGE: r"No module named '?([\w.]+)|Cannot find (?:module|package) '([@\w][^']*)'",
+    "a read-only folder": r"Read-only file system|EROFS",
     "a full disk": r"No space left on device|ENOSPC",
 }
 _PROGRAM_NOT_STARTED = r"(?s)No such file or directory: '([\w.+-]+)'.*subprocess\.py"

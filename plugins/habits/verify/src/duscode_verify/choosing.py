@@ -153,5 +153,5 @@ def finder(files: Files) -> Callable[[str], list[Check]]:
 
 
 def _is_guess(files: Files, check: Check) -> bool:
-    noticed = any(runner in check.command for runner in ("-m pytest", "-m unittest", "node --test"))
+    noticed = any(runner in check.command for runner in ("pytest", "-m unittest", "node --test"))
     return noticed and not pytest_settings(files, check.folder)

@@ -160,7 +160,10 @@ def python_checks(files: Files, folder: str) -> Iterator[Check]:
             roots = re.search(r"(?m)^testpaths\s*=\s*(\[[^\]]*\]|.*(?:\n[ \t]+.*)*)", settings)
             starts = tuple(f"{name.rstrip('/')}/" for name in re.findall(r"[\w./-]+", roots[1])) if roots else ("",)
             tests = [] if re.search("ignore|norecursedirs", settings) else [t for t in tests if t.startswith(starts)]
-            yield Check(f"{python} -m pytest -q", folder, env=env, test_files=tuple(tests))
+            command = f"{python} -m pytest -q"
+            if not programs and python in ("python", "python3"):  # pytest is installed apart, as by pipx
+                command, env = "pytest -q", (("PYTHONPATH", ".:src" if env else "."),)
+            yield Check(command, folder, env=env, test_files=tuple(tests))
         else:
             top = os.path.commonpath([os.path.dirname(path) for path in tests])
             start = f" -s {shlex.quote(top)}" if top and not files.has(folder, f"{top}/__init__.py") else ""
@@ -191,6 +194,9 @@ def node_checks(files: Files, folder: str) -> Iterator[Check]:
         return
     package = files.text(folder, "package.json")
     scripts, manager = parsed(json.loads, package, "scripts"), _package_manager(files, folder)
+    if package.strip("{} \r\n") and not parsed(json.loads, package):
+        yield Check("npm test", folder)  # which says what is wrong with the file
+        return
     for name in ("typecheck", "type-check", "check-types", "lint", "test"):
         script = scripts.get(name)
         if isinstance(script, str) and not re.search(r"no test specified|--fix\b|--write\b", script):

@@ -35,7 +35,9 @@ async def finish(task: Task) -> list[Finding | Continue]:
         return [*outcome.findings]
     gate.rounds += 1
     gate.told += outcome.failures
-    opening = f"Not done: Duscode checked your changes (round {gate.rounds} of {gate.settings.check_rounds})."
+    count = f"round {gate.rounds} of {gate.settings.check_rounds}"
+    session.notify(f"Not done yet: what the checks found goes back to Dus ({count}).")
+    opening = f"Not done: Duscode checked your changes ({count})."
     closing = "Fix the cause. Do not delete, skip or weaken tests or checks. If you cannot fix it, say so."
     return [*outcome.findings, Continue("\n\n".join([opening, *outcome.notes, closing]))]
 

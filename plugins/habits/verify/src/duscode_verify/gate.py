@@ -92,17 +92,20 @@ class Gate:
         """A check that the change redefined proves nothing, so it is also run as it was."""
         pinned = [] if added else edited_definitions(files_now(self._session), check, self.changes)
 
-        async def run() -> CheckRun:
-            return await self._runner.run(Job(check, self._root, self._runner.seconds))
+        async def run(label: str = "") -> CheckRun:
+            return await self._runner.run(Job(check, self._root, self._runner.seconds, label=label))
 
-        async def run_as_it_was() -> CheckRun:
+        async def run_as_it_was(label: str = "") -> CheckRun:
             found = await run_elsewhere(self._session, self._runner, self.start, self.changes, check, pinned=pinned)
             return found or CheckRun(None, "", {}, doubt="it could not be run as it was")
 
         if not pinned:
             return await self._judge_check(check, run)
         if not set(pinned).intersection(check.defined_in):
-            outcome, detail = await self._judge_check(check, run), f"{listed(pinned)} did not exist at the start"
+            outcome, detail = (
+                await self._judge_check(check, run),
+                f"{listed(pinned)} did not define the check at the start",
+            )
             outcome.findings.append(Finding(title="Edited the checks", status="unknown", detail=detail))
             return outcome
         outcome = await self._judge_check(check, run_as_it_was)
@@ -119,11 +122,11 @@ class Gate:
             return Outcome([*edited.findings, outcome.findings[-1]], edited.notes, edited.failures)
         return outcome
 
-    async def _judge_check(self, check: Check, run_it: Callable[[], Awaitable[CheckRun]]) -> Outcome:
+    async def _judge_check(self, check: Check, run_it: Callable[[str], Awaitable[CheckRun]]) -> Outcome:
         def earlier(seconds: float = 0) -> Awaitable[CheckRun | None]:
             return run_elsewhere(self._session, self._runner, self.start, self.changes, check, seconds=seconds)
 
-        run, title = await run_it(), check.title
+        run, title = await run_it(""), check.title
         if not run.failures:
             return Outcome([_clean(title, run)])
         if run.exit_code is None:
@@ -131,7 +134,10 @@ class Gate:
             if not old or old.exit_code is None:
                 return Outcome([Finding(title=title, status="unknown", detail=f"{run.doubt}; see `checkTimeout`")])
             return self._failed(check, {WHOLE_CHECK: f"It hangs: {run.doubt}.\n{run.failures[WHOLE_CHECK]}"})
-        rerun, baseline = _Once(run_it), self._baselines.setdefault((check, self._commands), _Once(earlier))
+        rerun, baseline = (
+            _Once(lambda: run_it("  # once more")),
+            self._baselines.setdefault((check, self._commands), _Once(earlier)),
+        )
         failure = FailedCheck(check.line, check.kind, run, run.failures, self.changes, rerun, baseline)
         explanations, remaining = await self._explain(failure)
         kinds = {explanation.kind for explanation in explanations}

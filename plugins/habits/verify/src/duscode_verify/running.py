@@ -95,6 +95,8 @@ class Job:
         capture.flush()
         self.output_file = capture.path
         text = re.sub(r"(?m)^PASSED .*\n", "", capture.take()).rstrip()
+        if self.label:  # the first run has shown the details
+            text = text.rpartition("\n")[2]
         text += f"\n[Ended after {self.seconds:g} s.]" * (self.exit_code is None)
         data = {"exit_code": self.exit_code, "output_file": self.output_file and str(self.output_file)}
         return Result(text=text or "[No output.]", status="ok" if self.exit_code == 0 else "error", data=data)
@@ -166,6 +168,7 @@ class Runner:
             Asked(
                 type="approval.asked",
                 title="Run this project's checks, now and after later changes?",
+                reason="To verify the changes",
                 why="they run the project's code outside a sandbox",
                 body=[Text(text="\n".join(wanted), format="code", language="bash")],
                 options=[Option(id="approve", label="Approve for this project"), Option(id="reject", label="Reject")],
