@@ -77,6 +77,7 @@ class User(Logged):
     attachments: list[Attachment] = Field(default_factory=list)
     images: list[Image] = Field(default_factory=list)
     steer: bool = False  # it arrived during a task and changed it
+    composed: bool = False  # a command wrote it for the user, perhaps from a project's file or a server
 
     def for_model(self) -> str:
         attached = (f'<attachment name="{a.name}">\n{a.text}\n</attachment>' for a in self.attachments)

@@ -41,6 +41,7 @@ class Connection:
         self._overview: Overview | None = None
         self._attached: dict[str, Session] = {}
         self._senders: dict[str, Sender] = {}
+        self._composed = ""  # the last request that a command wrote for the UI to send
         self._requests: dict[anyio.CancelScope, str] = {}
 
     async def handle(self, message: Json) -> Json:
@@ -174,6 +175,7 @@ class Connection:
         if not params.text.strip() and not params.attachments and not params.images:
             raise UsageError("The message is empty. Say what Dus should do.")
         message = User(text=params.text, attachments=params.attachments, images=params.images)
+        message.composed = params.text == self._composed != ""
         if (sender := self._senders[session.id]).attended:
             session.inbox.release()
         if session.task:
@@ -262,7 +264,9 @@ class Connection:
             output = await self._stoppable(session, command.run(session, command.validate(values)))
         output = Text(text=output) if isinstance(output, str) else output
         output = output if isinstance(output, Output) else Output(view=output)
-        return session.redactor.seal(output)[0].model_dump(mode="json")
+        output = session.redactor.seal(output)[0]
+        self._composed = output.send or self._composed
+        return output.model_dump(mode="json")
 
     async def _stoppable(self, session: Session, work: Awaitable[Any]) -> Any:
         with anyio.CancelScope() as request:
