@@ -5,7 +5,7 @@ import random
 import shutil
 import sqlite3
 from array import array
-from contextlib import closing
+from contextlib import closing, suppress
 
 import psutil
 import pytest
@@ -153,6 +153,22 @@ def test_a_run_that_ends_early_keeps_its_work_and_leaves_no_process(index, dus):
     assert {f"function_{n}" for n in range(5)} <= defined(dus)
     dus.wait_for(lambda: not [p for p in psutil.process_iter(["cwd"]) if p.info["cwd"] == str(dus.repo)])
     assert json.loads(dus.cli("index", "--json").stdout)["definitions"] == 21_005
+
+
+def test_the_indexer_ends_when_its_engine_is_killed(shop, dus):
+    dus.use("chat", "headless")
+    dus.server.script(call("bash", command="exec tail --pid=$PPID -f /dev/null"))
+    process = dus.spawn("run", "-m", "custom/x", "--mode", "auto", "the cart")
+    dus.wait_for(lambda: dus.server.requests)
+    (indexer,) = [child for child in psutil.Process(process.pid).children() if "start.py" in str(child.cmdline())]
+    process.kill()
+
+    def ended():
+        with suppress(psutil.NoSuchProcess):
+            return indexer.status() == psutil.STATUS_ZOMBIE
+        return True
+
+    dus.wait_for(ended)
 
 
 def test_progress_is_shown_and_then_cleared(index, dus):

@@ -36,7 +36,7 @@ class Client:
     """Paths are relative to `base`. Hold `lock` from showing texts until their results are in."""
 
     def __init__(self, server: LanguageServer, transport: Transport, base: Path, root: Path) -> None:
-        self.server, self.transport, self._base, self._root = server, transport, base, root
+        self.server, self.transport, self.base, self._root = server, transport, base, root
         self.lock = anyio.Lock()
         self.stamps: dict[str, int] = {}  # of the project's files, as it was last told of them
         self._open: dict[str, str] = {}
@@ -112,10 +112,10 @@ class Client:
     # What it is told
 
     def _uri(self, path: str) -> str:
-        return (self._base / path).as_uri()
+        return (self.base / path).as_uri()
 
     def _path(self, uri: str) -> str:
-        return unquote(urlsplit(uri).path).removeprefix(f"{self._base}/")
+        return unquote(urlsplit(uri).path).removeprefix(f"{self.base}/")
 
     def tell_of(self, stamps: dict[str, int]) -> None:
         """Most servers watch no files themselves."""

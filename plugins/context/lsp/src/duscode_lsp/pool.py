@@ -127,7 +127,8 @@ class Pool:
         """Only a server that is running already is asked, since the index answers sooner than one starts."""
         base, suffix = self._session.checkout.root, os.path.splitext(path)[1]
         for (_, root), (client, _) in list(self._running.items()):
-            if suffix in client.server.languages and (base / path).is_relative_to(root) and not client.transport.ended:
+            serves = suffix in client.server.languages and client.base == base and (base / path).is_relative_to(root)
+            if serves and not client.transport.ended:
                 index = self._session.service(Index)
                 users = (await index.dependents(path))[:_MOST_OPENED] if index else []
                 paths = [path, *(user for user in users if os.path.splitext(user)[1] in client.server.languages)]
