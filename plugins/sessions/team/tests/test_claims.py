@@ -132,6 +132,22 @@ def test_a_command_that_turns_out_to_write_is_reported_to_both(pair):
     assert "changed shop.py::price" in billing.notes
 
 
+def test_so_is_a_background_job_that_writes_later(pair):
+    billing, login = pair
+    billing.do("claim", paths=["shop.py::price"])
+    (login.root / "tool").write_text("#!/bin/sh\nuntil [ -e go ]; do sleep 0.01; done; sed -i s/cost/worth/ shop.py")
+    (login.root / "tool").chmod(0o755)
+
+    async def let_it_write(request):
+        (login.root / "go").touch()
+        while "worth" not in (login.root / "shop.py").read_text():
+            await anyio.sleep(0.01)
+        return call("glob", pattern="*")
+
+    login.run(call("bash", command="./tool", background=True), let_it_write, call("glob", pattern="*.py"))
+    assert login.notes.count("changed shop.py::price") == 1
+
+
 def test_claims_expire_unless_editing_renews_them(dus, pair):
     billing, login = pair
     billing.do("claim", paths=["shop.py", "docs"])

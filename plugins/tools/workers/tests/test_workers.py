@@ -189,7 +189,8 @@ def test_kinds_come_from_markdown_and_only_narrow(dus):
     ("text", "problem"),
     [
         ("---\nname: x\n", "no closing"),
-        ("---\nbudget: lots\n---\n", "must be a number"),
+        ("---\rbudget: lots\r---\r", "must be a number"),
+        ("", "empty"),
         ("---\ntool: Read\n---\n", "Did you mean 'tools'"),
         ("---\ntier: huge\n---\n", "fast, standard or strong"),
         ("---\nname: x\n---\n".encode("utf-16"), "UTF-8"),

@@ -256,8 +256,12 @@ async def after(call: Call) -> list[Note]:
         from duscode_team.merges import caught_up
 
         await caught_up(member)
+        if member.watching:
+            await watch_background(member, None)
         return []
-    notes = await _report_trespass(member, call, pending) if pending.watched is not None else []
+    notes = await _report_trespass(member, pending) if pending.watched is not None else []
+    if pending.watched is not None and ("job" in result.data or member.watching):  # each change is told once
+        await watch_background(member, None)
     changed = [name for name in (call.task.files - member.recorded if call.task else ()) if not os.path.isabs(name)]
     known = "SELECT 1 FROM changes WHERE member=? AND path=?"  # a merge may have cleared it since
     edited = (_name(member, path) for path in call.changed if _inside(member, path))
@@ -282,7 +286,15 @@ async def _record(member: Member, changed: list[str]) -> list[Note]:
     return await warnings(member, changed)
 
 
-async def _report_trespass(member: Member, call: Call, pending: Pending) -> list[Note]:
+async def watch_background(member: Member, pending: Pending | None) -> list[Note]:
+    """A job may write at any time, so what others claim is compared at each further step of its task."""
+    notes = await _report_trespass(member, pending) if pending else []
+    watched = await anyio.to_thread.run_sync(_survey, member.root, member.seat.others_claims(), True)
+    member.watching = Pending(watched=watched)
+    return notes
+
+
+async def _report_trespass(member: Member, pending: Pending) -> list[Note]:
     """A command that did not plainly write a claimed file may still have done so."""
     claims, was = member.seat.others_claims(), pending.watched or {}
     # In a shared folder, what the holder has touched meanwhile is its own doing.
@@ -302,6 +314,6 @@ async def _report_trespass(member: Member, call: Call, pending: Pending) -> list
         with member.seat.acting():
             party = next(claim["party"] for claim in blockers if claim["member"] == holder)
             member.board.tell(party, f"A command of {us} changed {what}, which you have claimed, in {place}.", "alert")
-        call.session.notify(text := f"This command changed {what}, which {them} has claimed.", "warning")
+        member.session.notify(text := f"A command changed {what}, which {them} has claimed.", "warning")
         notes.append(Note(text=f"{text} That session was told. Put it back, or agree with them by `message`."))
     return notes

@@ -291,10 +291,10 @@ async def is_absorbed(session: Session, work: Work, *also: str) -> bool:
     """Whether a trunk has all of a branch's changes anyway, as after a squashed merge."""
     if not work.tip or (work.folder and await uncommitted(session, Path(work.folder))):
         return False
-    root = session.checkout.root
-    for commit in (*also, *session.project.state(Trunks)):
+    root, commits = session.checkout.root, (*also, *session.project.state(Trunks))
+    said = await git_names(session, root, "rev-parse", *(f"{commit}^{{tree}}" for commit in commits))
+    for tree, commit in dict(zip("".join(said or ()).split(), commits, strict=False)).items():
         merged = await git_names(session, root, "merge-tree", "--write-tree", "-z", commit, work.tip)
-        tree = await git_names(session, root, "rev-parse", f"{commit}^{{tree}}")
-        if merged and tree and merged[0] == tree[0].strip():
+        if merged and merged[0] == tree:
             return True
     return False

@@ -2,6 +2,7 @@
 
 import time
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import anyio
 
@@ -10,6 +11,9 @@ from duscode.events import TaskEnded
 from duscode_team import member_of
 from duscode_team.board import Board
 from duscode_team.seat import Seat, Target
+
+if TYPE_CHECKING:
+    from duscode_team.acting import Pending
 
 HEARTBEAT_SECONDS = 10
 
@@ -57,6 +61,7 @@ class Member:
         self.behind: dict[str, str] = {}  # files that others have merged since, and who
         self.recorded: set[str] = set()  # its changed files that the board knows
         self.warned: set[tuple[str, ...]] = set()
+        self.watching: Pending | None = None  # others' claimed files, while it has a background job
         self.indexed = False  # whether it has waited for the index
         self._briefed: Task | None = None
         self._awareness = ""
@@ -113,6 +118,7 @@ class Member:
         """An idle session holds nobody up, except over what it asked for or has yet to merge."""
         self.seat.free("checkout", str(self.root))
         self.recorded.clear()
+        self.watching = None
         if not self.isolated:
             self.board.change("DELETE FROM claims WHERE member=? AND how!='asked'", self.seat.id)
             self.originals.clear()
@@ -138,6 +144,10 @@ class Member:
             from duscode_team.messages import deliver
 
             notes += await deliver(self)
+        if self.watching:
+            from duscode_team.acting import watch_background
+
+            notes += await watch_background(self, self.watching)
         if freed := [target for target in self.wanted if not self.seat.blockers([target])]:
             self.wanted = {target: None for target in self.wanted if target not in freed}
             notes.append(Note(text=f"No longer claimed: {listed(list(map(str, freed)))}."))

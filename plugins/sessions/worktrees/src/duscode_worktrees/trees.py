@@ -186,7 +186,8 @@ class Tree:
         if self.in_use:
             return f"{self.label} is kept: another session works in it."
         if not discard and await self.has_unmerged_work():
-            how = f"Merge it with `dus merge {self.label}`, or give it up with `dus worktrees remove --discard`."
+            merge = f"workers -s {self.record['session']}" if self.is_fork else f"merge {self.label}"
+            how = f"Merge it through `dus {merge}`, or give it up with `dus worktrees remove --discard {self.label}`."
             return f"{self.label} is kept, in {self.folder}: it has unmerged work. {how}"
         if session.checkout is self.checkout:
             session.state(Presence).leave()

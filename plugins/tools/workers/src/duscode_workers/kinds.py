@@ -63,7 +63,9 @@ def _read(path: Path) -> Kind:
         raise ValueError(f"it is over {MAX_BYTES // 1000} KB")
     if b"\0" in (content := path.read_bytes()):
         raise ValueError("it is not UTF-8 text; save it as UTF-8")
-    document = frontmatter.parse(content)
+    if not content.strip():
+        raise ValueError("it is empty")
+    document = frontmatter.parse(b"\n".join(content.splitlines()) + b"\n")
     if document.broken:
         raise ValueError("its header has no closing ---")
     for key in document.fields.keys() - _KEYS:  # other tools' keys pass, but a slip must not drop a limit

@@ -55,7 +55,9 @@ async def _for_the_user(session: Session, tool: str, args: dict[str, Any]) -> Re
     result = (await session.call(tool, args, "user")).result
     assert result
     if result.status != "ok":
-        raise DusError(result.text)
+        error = DusError(result.text)
+        error.status = 4 if result.status == "refused" else 1
+        raise error
     session.note(f"The user ran {tool}:\n{result.text}")
     return result
 
@@ -75,6 +77,8 @@ async def _merge(session: Session, args: Which) -> Output:
 
 async def _attempts(session: Session, args: Trying) -> Output:
     given = {"task": args.task, "count": args.count, "approaches": args.approach, "budget": args.budget}
+    if not session.log.kept:
+        session.remember("title", f"Attempts: {args.task[:60]}")
     session.log.keep()  # so that `dus workers merge` finds the session
     ranked = (await _for_the_user(session, "attempts", given)).data["workers"]
     return Output(view=overview("Attempts, best first", [Report.model_validate(one) for one in ranked]), data=ranked)
