@@ -116,6 +116,27 @@ def test_a_test_that_the_task_failed_to_mend_is_not_excused(dus, request_text, e
     assert why in found(ran, "unknown")
 
 
+def test_an_old_failure_does_not_hide_a_new_one_in_the_same_test(dus):
+    python_project(dus, "\n\ndef test_both():\n    if total([2, 2]) != 4:\n        assert False\n    assert False\n")
+    edit = call("edit_file", path="prices.py", old_text="sum(items)", new_text="sum(set(items))")
+    ran = dus.run("Speed up total", edit, judgement={"flaky": False})
+    assert found(ran, "unknown") == "Unknown: test_prices.py::test_both failed before too, but at another line"
+
+
+def test_a_worktree_is_judged_by_its_own_code_and_not_the_installed_one(dus):
+    dus.use(*PLUGINS, "sandbox")
+    dus.write("src/prices.py", PRICES)
+    dus.write("tests/test_prices.py", TESTS)
+    dus.commit()
+    dus.git("worktree", "add", "--quiet", str(dus.root / "work"))
+    dus.env["PYTHONPATH"] = str(dus.repo / "src")
+    dus.configure(checks=["pytest -q"], judgement={"flaky": False})
+    dus.session = dus.open(dus.root / "work")
+    ran = dus.run("Speed up total", call("edit_file", **BREAK.args | {"path": "src/prices.py"}))
+    assert found(ran, "failed") == "pytest -q: tests/test_prices.py::test_total"
+    assert ran.calls[-1]["text"].startswith("1 passed")
+
+
 def test_what_an_earlier_task_broke_is_not_excused_in_the_next(dus):
     python_project(dus, "\n\ndef test_other():\n    pass\n")
     assert dus.run("Speed up total", BREAK, judgement={"flaky": False}).report.status == 3

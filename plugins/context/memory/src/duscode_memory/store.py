@@ -15,7 +15,8 @@ LONGEST, MOST_INSTRUCTIONS, _MOST_OTHERS = 500, 100, 200
 _TITLES = {"instruction": "I'll remember", "lesson": "Lesson for this project", "decision": "Decided"}
 _EVERYWHERE = r"(?i)\b(in|for|across) (all|every|any) (of )?(my )?(projects?|repos?|repositor(y|ies))\b"
 _QUOTED = (
-    r"(?ms)^\s*(```|~~~).*?(^\s*\1|\Z)|^(\s*>| {4}|\t)[^\n]*|<(\w+)[^>\n]*>.*?</\4>|\"[^\"]{0,2000}\"|“[^”]{0,2000}”"
+    r"(?ms)^ *(```|~~~).*?(^ *\1|\Z)|^( *>| {4}|\t)[^\n]*|^<(\w+)[^>\n]*>.*?(</\4>|\Z)"
+    r"|\"[^\"]{0,2000}\"|“[^”]{0,2000}”"
 )
 
 
@@ -93,7 +94,7 @@ class Store:
         if session.owner or not session.task or not wanted:  # a worker's messages are a model's words
             return ""
         for message in reversed(session.log.context.messages):
-            if isinstance(message, User) and message.id >= session.task.id:
+            if isinstance(message, User) and message.id >= session.task.id and not message.composed:
                 sentences = _own_sentences(message.text)
                 spans = (" ".join(sentences[n : n + size]) for size in (1, 2, 3) for n in range(len(sentences)))
                 if found := next((span for span in spans if f" {wanted} " in f" {_words(span)} "), None):

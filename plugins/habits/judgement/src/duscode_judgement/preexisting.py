@@ -35,6 +35,9 @@ async def explain_failure(session: Session, failure: FailedCheck) -> Explanation
         return _unknown(old, "failed before too, but with another exit status")
     if differing := [name for name in old if _gist(failure.failures[name]) != _gist(before.failures[name])]:
         return _unknown(differing, "failed before too, but with another error")
+    changed = {change.path.rpartition("/")[2] for change in failure.changes}
+    if moved := [n for n in old if _place(failure.failures[n], changed) != _place(before.failures[n], changed)]:
+        return _unknown(moved, "failed before too, but at another line")
     if missing := [name for name in old if re.search("No such file or directory|ENOENT", failure.failures[name])]:
         return _unknown(missing, "failed before too, for want of a file that snapshots may not cover")
     repaired = bool(before.failures.keys() - failure.run.failures.keys())
@@ -52,6 +55,12 @@ def _unknown(names: list[str], why: str) -> Explanation:
 
 def _gist(error: str) -> str:
     return " ".join(re.sub(_NOISE, "", without_places(error)).split())
+
+
+def _place(error: str, changed: set[str]) -> tuple[str, str] | None:
+    """The first place that an error names in a file of the project's whose lines have not moved."""
+    places = re.findall(r"(?m)^at (?:.*[ (])?([\w.][\w./-]*):(\d+)", error)
+    return next(((path, line) for path, line in places if path.rpartition("/")[2] not in changed), None)
 
 
 def _compare_outputs(failure: FailedCheck, before: CheckRun) -> Explanation | None:

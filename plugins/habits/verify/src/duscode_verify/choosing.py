@@ -20,7 +20,7 @@ from duscode_verify.detection import (
     pytest_settings,
     recipe_checks,
 )
-from duscode_verify.files import LANGUAGES, folders_above, is_prose, is_test, language
+from duscode_verify.files import LANGUAGES, folders_above, is_no_project, is_prose, is_test, language
 from duscode_verify.start import Start
 
 _MANIFESTS = dict.fromkeys(PYTHON_MANIFESTS, "python") | {
@@ -62,6 +62,8 @@ async def files_at(session: Session, start: Start, changes: Sequence[FileChange]
 async def choose(session: Session, before: Files, paths: Sequence[str], configured: Sequence[str] | None) -> Plan:
     if configured is not None:  # they may depend on one another, so their order is kept
         return Plan([from_command(before, command) for command in dict.fromkeys(configured) if command.strip()])
+    if is_no_project(session):
+        return Plan(uncovered=list(paths))
     prose = [path for path in paths if is_prose(session.checkout.root, path)]
     prose = sorted(set(prose) - await _named_in_code(session, prose))
     if not (code := sorted(set(paths) - set(prose))):

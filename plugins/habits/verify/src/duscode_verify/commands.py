@@ -10,7 +10,7 @@ from duscode.contracts import CheckRun
 from duscode_verify import VerifySettings
 from duscode_verify.choosing import files_now, finder
 from duscode_verify.detection import Check, from_command
-from duscode_verify.files import language, listed, walk
+from duscode_verify.files import is_no_project, language, listed, walk
 from duscode_verify.gate import Gate
 from duscode_verify.proof import proof_card
 from duscode_verify.running import Job, Runner, approval_key
@@ -61,7 +61,7 @@ async def all_checks(session: Session) -> list[Check]:
     files = files_now(session)
     if (configured := session.settings(VerifySettings).checks) is not None:
         return [from_command(files, command) for command in configured if command.strip()]
-    if session.engine.places.user.resolve().is_relative_to(files.root):
+    if is_no_project(session):
         return []
 
     def detect() -> list[Check]:

@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
+from duscode.api import Session
+
 MAX_READ_BYTES = 8 * 2**20
 CACHES = frozenset({"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".duscode"})
 _DEPENDENCIES = frozenset({"node_modules", "vendor", ".tox", ".nox", ".yarn", ".pixi", "__pypackages__"})
@@ -28,6 +30,11 @@ _READ_BY_PROGRAMS = re.compile(
     r"(?i)(^|/)(tests?|__tests__|spec|fixtures?|testdata|(__)?snapshots(__)?|data|templates|resources|src|lib)/"
     r"|(requirements|constraints|cmakelists)[^.]*\.txt$"
 )
+
+
+def is_no_project(session: Session) -> bool:
+    """The home folder, or one above it, is too wide to search."""
+    return session.engine.places.user.resolve().is_relative_to(session.checkout.root)
 
 
 def language(path: str) -> str | None:

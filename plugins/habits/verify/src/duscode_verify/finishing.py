@@ -21,6 +21,7 @@ async def finish(task: Task) -> list[Finding | Continue]:
         return []
     # A command may change what no snapshot shows, such as installed packages.
     commands = sum(map(_may_change_surroundings, task.state(Watch).calls))
+    gate.started_jobs = any(call.result and call.result.data.get("job") for call in task.state(Watch).calls)
     previous = gate.last
     if previous and previous[0] == await _state(task, gate, commands):
         return [*previous[1].findings]  # told already, and nothing has been tried since

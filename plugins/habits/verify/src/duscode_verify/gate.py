@@ -46,6 +46,7 @@ class Gate:
         self.changes: list[FileChange] = []
         self.told: list[str] = []  # failures that went back to the model
         self.rounds = self._commands = 0
+        self.started_jobs = False
         self._baselines: dict[tuple[Check, int], _Once] = {}
         self.last: tuple[object, Outcome] | None = None  # with the state of the files that it holds for
 
@@ -123,8 +124,10 @@ class Gate:
         return outcome
 
     async def _judge_check(self, check: Check, run_it: Callable[[str], Awaitable[CheckRun]]) -> Outcome:
-        def earlier(seconds: float = 0) -> Awaitable[CheckRun | None]:
-            return run_elsewhere(self._session, self._runner, self.start, self.changes, check, seconds=seconds)
+        async def earlier(seconds: float = 0) -> CheckRun | None:
+            old = await run_elsewhere(self._session, self._runner, self.start, self.changes, check, seconds=seconds)
+            served = "a background job of the task's may have served it the new code" * self.started_jobs
+            return old and old._replace(doubt=old.doubt or served)
 
         run, title = await run_it(""), check.title
         if not run.failures:

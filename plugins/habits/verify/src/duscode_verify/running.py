@@ -72,6 +72,8 @@ class Job:
         env = {"PYTHONDONTWRITEBYTECODE": "1", **dict(self.check.env), **self.env}
         env["PYTEST_ADDOPTS"] = f"{inherited.get('PYTEST_ADDOPTS', '')} {_PYTEST_OPTIONS}".strip()
         own = dict(self.check.env).get("PYTHONPATH", "").split(":")
+        if self.root != call.session.project.root:  # an editable install leads to the main folder's code
+            own += [path for path in ("src", ".") if (place / self.check.folder / path).is_dir()][:1]
         paths = [self.env.get("PYTHONPATH"), *(str(place / self.check.folder / path) for path in own if path)]
         if any(paths):
             env["PYTHONPATH"] = ":".join(filter(None, [*paths, inherited.get("PYTHONPATH")]))

@@ -15,7 +15,7 @@ from duscode.api import Session, Task, UsageError
 from duscode.contracts import FileChange, Snapshots
 from duscode.diffs import unified_diff
 from duscode.git import git
-from duscode_verify.files import read_text, walk
+from duscode_verify.files import is_no_project, read_text, walk
 
 
 class Start(Protocol):
@@ -31,6 +31,7 @@ class TaskStart:
     def __init__(self, task: Task) -> None:
         self._task, self._snapshots = task, task.session.service(Snapshots)
         self.time, self.known = task.message.time, True
+        self._originals: dict[str, bytes] = {}
 
     async def changes(self) -> list[FileChange]:
         if self._snapshots and (changes := await self._snapshots.changes(self._task)) is not None:
@@ -38,14 +39,16 @@ class TaskStart:
         self.known = False
         session, root = self._task.session, self._task.session.checkout.root
         paths = {path for path in self._task.files if not os.path.isabs(path)}
-        if session.ran_commands and not session.engine.places.user.resolve().is_relative_to(root):
+        if session.ran_commands and not is_no_project(session):
             paths |= await anyio.to_thread.run_sync(_touched, root, self.time)
         return [FileChange(p, "modified" if os.path.lexists(root / p) else "deleted", 0, 0, "") for p in sorted(paths)]
 
     async def original(self, path: str) -> str:
         if not (self._snapshots and self.known):
             return read_text(self._task.session.checkout.root / path)
-        return (await self._snapshots.original(self._task, path) or b"").decode("utf-8-sig", "replace")
+        if path not in self._originals:
+            self._originals[path] = await self._snapshots.original(self._task, path) or b""
+        return self._originals[path].decode("utf-8-sig", "replace")
 
     def tree(self) -> AbstractAsyncContextManager[Path | None]:
         return self._snapshots.baseline(self._task) if self._snapshots and self.known else nullcontext()
