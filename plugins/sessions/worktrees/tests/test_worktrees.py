@@ -173,6 +173,17 @@ def test_a_base_that_is_not_checked_out_is_moved(dus):
     assert (dus.git("show", "main:a.txt"), (dus.repo / "a.txt").read_text()) == ("two\n", "one\n")
 
 
+def test_a_bare_repository_with_worktrees(dus):
+    dus.git("clone", "-q", "--bare", ".", "../bare.git")
+    git(dus, dus.root / "bare.git", "worktree", "add", "-q", "../trunk", "main")
+    dus.session = dus.open(dus.root / "trunk", worktree=True)
+    dus.run("Change it", call("write_file", path="a.txt", content="two\n"))
+    dus.command("merge")
+    dus.command("worktrees remove")
+    assert (dus.session.folder / "a.txt").read_text() == "two\n"
+    assert git(dus, dus.root / "trunk", "branch", "--format=%(refname:short)") == "main\n"
+
+
 def test_nobody_to_ask_merges_nothing(dus):
     working(dus)
     assert dus.cli("merge").returncode == 4

@@ -101,6 +101,11 @@ class Repo:
             if "bare" not in entry and Path(entry["worktree"]).is_dir()
         }
 
+    async def linked(self) -> dict[Path, str]:
+        """All but the main one, which a bare repository does not have."""
+        found = {self.session.engine.checkout(folder): branch for folder, branch in (await self.worktrees()).items()}
+        return {one.root: branch for one, branch in found.items() if one.git_dir != one.project.git_dir}
+
 
 async def git_problem(session: Session) -> str | None:
     try:

@@ -56,7 +56,7 @@ class SessionWorktrees:
         return files, conflicts
 
     async def remove(self, folder: Path, *, discard: bool = False) -> str | None:
-        root = self._session.engine.checkout(folder).root if folder.is_dir() else None
-        if root is None or root == self._session.engine.checkout(folder).project.root:
+        checkout = self._session.engine.checkout(folder) if folder.is_dir() else None
+        if checkout is None or checkout.git_dir == checkout.project.git_dir:
             return None
-        return await Tree(self._session, root).remove(discard=discard)
+        return await Tree(self._session, checkout.root).remove(discard=discard)

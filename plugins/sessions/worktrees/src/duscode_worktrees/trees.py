@@ -85,8 +85,7 @@ class Tree:
         """By folder, branch or folder name; without a name, the session's own."""
         if not session.project.git_dir:
             raise UsageError(f"{session.folder} is not in a git repository, so it has no worktrees.")
-        trees = await Repo(session, session.checkout.root).worktrees()
-        trees.pop(session.project.root, None)
+        trees = await Repo(session, session.checkout.root).linked()
         place = (session.folder / Path(name).expanduser()).resolve() if name else session.checkout.root
         names = {short: folder for folder, b in trees.items() for short in (folder.name, b.removeprefix(PREFIX), b)}
         if folder := place if place in trees else name and names.get(name):
@@ -189,11 +188,16 @@ class Tree:
             merge = f"workers -s {self.record['session']}" if self.is_fork else f"merge {self.label}"
             how = f"Merge it through `dus {merge}`, or give it up with `dus worktrees remove --discard {self.label}`."
             return f"{self.label} is kept, in {self.folder}: it has unmerged work. {how}"
+        others = {name: folder for folder, name in (await self.git.worktrees()).items() if folder != self.folder}
+        # A bare repository has no main folder, so another of its worktrees serves.
+        rest = [project.root] if project.root != self.folder else [others.get(self.base), *others.values()]
+        if not (elsewhere := next(filter(None, rest), None)):
+            return f"{self.label} is kept: it is the repository's only checkout."
+        main = Repo(session, elsewhere)
         if session.checkout is self.checkout:
             session.state(Presence).leave()
-            session.move(session.project.root)
+            session.move(main.folder)
             session.note(f"The worktree was removed. The working folder is now {session.folder}.")
-        main = Repo(session, project.root)
         with anyio.CancelScope(shield=True):
             await self.checkout.close()  # its watchers and language servers
             project.checkouts.pop(self.folder, None)

@@ -32,8 +32,8 @@ class Continuing(Args):
 
 
 async def _linked(session: Session) -> list[Tree]:
-    folders = await Repo(session, session.checkout.root).worktrees() if session.project.git_dir else {}
-    return [Tree(session, folder) for folder in folders if folder != session.project.root]
+    folders = await Repo(session, session.checkout.root).linked() if session.project.git_dir else {}
+    return [Tree(session, folder) for folder in folders]
 
 
 async def _list(session: Session, args: Args) -> Output:
