@@ -73,6 +73,7 @@ def test_each_redirects_host_passes_the_gate(dus, rules):
         (page(b"", status=302, Location="/a"), "redirects more than"),
         (page(b"", status=302, Location="file:///a"), "Only http and https"),
         (page(b"", status=404), "404 Not Found"),
+        (page(gzip.compress(gzip.compress(b"a")), **{"Content-Encoding": "gzip, gzip"}), "packed as"),
         (page(b"a\0b", "application/zip"), "not text"),
     ],
 )

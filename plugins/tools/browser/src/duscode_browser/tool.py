@@ -76,7 +76,7 @@ class Browser(Tool[BrowserArgs]):
         words = [{"T": target, "X": args.text}.get(word, word) for word in _ACTIONS[args.action]]
         done, place = await window.send([words, ["get", "url"]], call)
         url = (place.get("result") or {}).get("url", "")
-        if refusal := await window.judge(url, call):
+        if refusal := await window.judge(url, args, call):
             return refusal
         if not done.get("success"):
             raise ToolError(str(done.get("error")))
@@ -127,13 +127,13 @@ class _Window:
             )
         raise ToolError(f"The browser did not answer within {SECONDS} s.")
 
-    async def judge(self, url: str, call: Call) -> Result | None:
+    async def judge(self, url: str, args: BrowserArgs, call: Call) -> Result | None:
         """A click or a redirect may lead to another host. Its page is shown only if the gate allows that host."""
         reach = _reach(url)
         if reach in self.admitted or url.startswith(("about:", "chrome-error:")) or not url:
             return None
         refusal = (
-            await admit(replace(call, title=url, effects=(reach,)))
+            await admit(replace(call, title=url, effects=(reach,)), Browser(), args)
             if reach
             else Result(status="denied", text=f"Only web pages are shown, not {url[:100]}.")
         )

@@ -17,7 +17,7 @@ MAX_BYTES = 10 * 2**20
 SECONDS = 30
 MOST_REDIRECTS = 8
 _PAGE_LINES = 1900
-_HEADERS = {"user-agent": "Duscode", "accept": "text/markdown, text/html;q=0.9, */*;q=0.5"}
+_HEADERS = {"user-agent": "Duscode", "accept-encoding": "gzip", "accept": "text/markdown, text/html;q=0.9, */*;q=0.5"}
 
 
 class FetchArgs(Args):
@@ -50,7 +50,7 @@ class WebFetch(Tool[FetchArgs]):
     async def run(self, args: FetchArgs, call: Call) -> Result | str:
         last = call.session.state(_LastPage)
         if not args.offset or last.url != args.url:
-            fetched = await _follow(_parsed(args.url), call)
+            fetched = await _follow(_parsed(args.url), args, call)
             if isinstance(fetched, Result):
                 return fetched
             url, body = fetched
@@ -92,7 +92,7 @@ def _is_private(host: str) -> bool:
     return not (getattr(address, "ipv4_mapped", None) or address).is_global
 
 
-async def _follow(url: httpx.URL, call: Call) -> tuple[httpx.URL, _Body] | Result:
+async def _follow(url: httpx.URL, args: FetchArgs, call: Call) -> tuple[httpx.URL, _Body] | Result:
     admitted = set(call.effects)
     for _ in range(MOST_REDIRECTS + 1):
         proxy, addresses = proxy_for(url, call.session.env), [url.host]
@@ -101,7 +101,7 @@ async def _follow(url: httpx.URL, call: Call) -> tuple[httpx.URL, _Body] | Resul
             if look_up and not proxy:
                 addresses = await _addresses(url)
             if new := tuple(effect for effect in _effects(url, addresses) if effect not in admitted):
-                if refusal := await admit(replace(call, title=str(url), effects=new)):
+                if refusal := await admit(replace(call, title=str(url), effects=new), TOOL, args):
                     return refusal
                 admitted.update(new)
         answer = await _get(url, addresses, proxy, call)
@@ -144,6 +144,9 @@ async def _receive(url: httpx.URL, response: httpx.Response) -> _Body | str:
         return str(url.join(response.headers["location"]))
     if response.is_error:
         raise ToolError(f"{url} answered {response.status_code} {httpx.codes.get_reason_phrase(response.status_code)}.")
+    # One piece of gzip unpacks to 64 MB at most. Stacked or newer packings have no such bound.
+    if (packing := response.headers.get("content-encoding", "").lower()) in ("br", "zstd") or "," in packing:
+        raise ToolError(f"{url} is packed as '{packing}', which was not asked for. Download it with a command instead.")
     content = bytearray()
     async for chunk in response.aiter_bytes():
         content += chunk
