@@ -170,3 +170,21 @@ def test_search_explains_a_bad_pattern_and_bounds_its_results(dus):
 def test_a_pattern_that_leads_outside_is_judged_by_where_it_leads(dus):
     asked = dus.run("Go", call("glob", pattern="../home/*")).of("approval.asked")[0]
     assert str(dus.home) in asked["why"]
+
+
+def test_grep_names_a_huge_file_instead_of_loading_it(dus):
+    dus.write("small.txt", "needle\n")
+    with dus.write("data/huge.log").open("wb") as huge:
+        huge.truncate(2**31)
+    found, left_out = dus.call("grep", pattern="needle").text.split("\n")
+    assert found == "small.txt:1:needle" and "data/huge.log" in left_out
+    assert "with a command" in dus.call("grep", pattern="needle", path="data/huge.log").text
+
+
+def test_a_page_of_wide_characters_has_no_gap_and_far_pages_start_at_their_line(dus):
+    dus.write("wide.txt", ("語" * 3000 + "\n") * 20)
+    assert "left out" not in dus.call("read_file", path="wide.txt").text
+    dus.write("long.txt", "".join(f"{n}\n" for n in range(1, 200_001)))
+    for line in (2, 45_541, 45_542, 200_000):
+        assert dus.call("read_file", path="long.txt", offset=line, limit=1).text.startswith(f"{line}\t{line}")
+    assert dus.call("read_file", path="long.txt", offset=200_001).status == "error"

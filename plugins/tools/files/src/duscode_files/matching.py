@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice, repeat
 from typing import NamedTuple
 
 from duscode.api import ToolError
@@ -12,8 +13,9 @@ _BREAK = r"(?:\r\n|(?<!\r)\n)"
 _BLANK = r"[ \t]*+"
 _AT_LINE_END = rf"(?={_BLANK}(?:\r?\n|\Z))"
 _LOOKALIKES = {char: f"[{kind}]" for kind in ("'‘’‚‛", '"“”„‟', " \u00a0\u2007\u202f") for char in kind}
-_NUMBERED = re.compile(r" *(\d+)(?:\t| \|(?: |$))")
+_NUMBERED = re.compile(r" *(\d{1,9})(?:\t| \|(?: |$))")
 _MOST_PLACES = 20
+MOST_REPLACED = 100_000
 
 
 class Place(NamedTuple):
@@ -31,7 +33,13 @@ def replace(text: str, old: str, new: str, everywhere: bool = False) -> tuple[st
         if text:
             raise ToolError("old_text is empty, so it names no place. Give the lines around the change.")
         return bom + new, 1
+    if "\r" in text and "\n" not in text:  # only here is a lone CR a line's end
+        plain = (re.sub(r"\r\n?", "\n", part) for part in (text, old, new))
+        changed, count = replace(next(plain), next(plain), next(plain), everywhere)
+        return bom + changed.replace("\n", "\r"), count
     places = find(text, old, new.replace("\r\n", "\n"), everywhere)
+    if len(places) > MOST_REPLACED:
+        raise ToolError(f"old_text matches over {MOST_REPLACED:,} places. Change them with a command, such as `sed`.")
     if not places:
         raise ToolError(f"old_text is not in the file. {nearest(text, old)}")
     if len(places) > 1 and not everywhere:
@@ -39,12 +47,16 @@ def replace(text: str, old: str, new: str, everywhere: bool = False) -> tuple[st
         raise ToolError(f"old_text matches at lines {lines}. Add lines around it, or set replace_all.")
     pieces, at = [bom], 0
     for start, end, written in places:
-        pieces += [
-            text[at:start],
-            written.replace("\n", line_ending(text, start)) if "\n" in written else written,
-        ]
+        pieces += [text[at:start], _with_endings(written, text, start, end) if "\n" in written else written]
         at = end
     return "".join([*pieces, text[at:]]), len(places)
+
+
+def _with_endings(new: str, text: str, start: int, end: int) -> str:
+    """Each line ends as the one that it replaces did, and further lines as the last of those."""
+    *lines, last = new.split("\n")
+    endings = re.findall(r"\r?\n", text[start:end]) or [line_ending(text, start)]
+    return "".join(map(str.__add__, lines, chain(endings, repeat(endings[-1])))) + last
 
 
 def line_ending(text: str, at: int = 0) -> str:
@@ -55,20 +67,35 @@ def line_ending(text: str, at: int = 0) -> str:
 
 
 def find(text: str, old: str, new: str, everywhere: bool, whole_lines: bool = False) -> list[Place]:
-    """The places that the strictest successful way finds."""
-    attempts = [(old, new, whole_lines), *_without_numbers(old, new)]
-    for wanted, written, from_line_start in attempts:
-        for way in (_exact, _any_endings, _any_typography, _any_indent):
-            places: list[Place] = []
-            for place in way(text, wanted, written):
-                mid_line = from_line_start and place.start and text[place.start - 1] != "\n"
-                if not mid_line and not (everywhere and places and place.start < places[-1].end):
-                    places.append(place)
-                if len(places) == _MOST_PLACES and not everywhere:
-                    break
-            if places:
-                return places
+    """The exact places or, without any, all the forgiven ones: no kind of forgiveness outranks another."""
+    most = MOST_REPLACED + 1 if everywhere else _MOST_PLACES
+
+    def found_by(way: Callable[[str, str, str], Iterator[Place]]) -> list[Place]:
+        places = way(text, wanted, written)
+        if from_line_start:
+            places = (place for place in places if not place.start or text[place.start - 1] == "\n")
+        return list(islice(_apart(places) if everywhere else places, most))
+
+    for wanted, written, from_line_start in [(old, new, whole_lines), *_without_numbers(old, new)]:  # noqa: B007
+        if places := found_by(_exact):
+            return places
+        by_first_character: dict[int, Place] = {}  # which is the same however much blank space a way takes in
+        for way in (_any_endings, _any_typography, _any_indent):
+            known = set(by_first_character)
+            for place in found_by(way):
+                if (first := place.end - len(text[place.start : place.end].lstrip())) not in known:
+                    by_first_character[first if wanted.strip() else place.start] = place
+        if places := sorted(by_first_character.values()):
+            return list(_apart(places)) if everywhere else places
     return []
+
+
+def _apart(places: Iterable[Place]) -> Iterator[Place]:
+    end = 0
+    for place in places:
+        if place.start >= end:
+            end = place.end
+            yield place
 
 
 def _exact(text: str, old: str, new: str) -> Iterator[Place]:
@@ -145,6 +172,7 @@ def _reindenter(sent: list[str], actual: list[str], new: str) -> Callable[[str],
 
 def _without_numbers(old: str, new: str) -> Iterator[tuple[str, str, bool]]:
     """The texts without line numbers pasted from a read, if that is what they have."""
+    old, new = _with_tabs_restored(old), _with_tabs_restored(written := new)
     prefixes = [_NUMBERED.match(line) for line in _split(old) if line]
     numbers = [int(prefix[1]) for prefix in prefixes if prefix]
     if not numbers or numbers != list(range(numbers[0], numbers[0] + len(prefixes))):
@@ -155,7 +183,19 @@ def _without_numbers(old: str, new: str) -> Iterator[tuple[str, str, bool]]:
 
     first = next(filter(None, map(_NUMBERED.match, _split(new))), None)
     if stripped(old):
-        yield stripped(old), stripped(new) if first and int(first[1]) in numbers else new, True
+        yield stripped(old), stripped(new) if first and int(first[1]) in numbers else written, True
+
+
+def _with_tabs_restored(text: str) -> str:
+    """Trimming leaves only the number of an empty line. It is known by a neighbour that counts on from it."""
+    lines = _split(text)
+    numbers = [int(prefix[1]) if (prefix := _NUMBERED.match(line)) else None for line in lines]
+    offsets = {number - at for at, number in enumerate(numbers) if number is not None}
+    bare = (re.fullmatch(r" *(\d{1,9})", line) for line in lines)
+    return "\n".join(
+        line + "\t" * bool(number and int(number[1]) - at in offsets)
+        for at, (line, number) in enumerate(zip(lines, bare, strict=True))
+    )
 
 
 def nearest(text: str, old: str) -> str:

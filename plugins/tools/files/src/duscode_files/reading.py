@@ -1,8 +1,7 @@
 """The read_file tool."""
 
 from collections.abc import Iterator
-from io import BytesIO
-from itertools import islice
+from io import SEEK_CUR, BytesIO
 from pathlib import Path
 from typing import BinaryIO
 
@@ -51,17 +50,26 @@ def _page(file: BinaryIO, args: ReadArgs, call: Call) -> str:
     first, room = max(args.offset or 1, 1), call.session.result_limit - 200
     wanted = min(args.limit, MOST_LINES) if args.limit and args.limit > 0 else MOST_LINES
     shown: list[str] = []
-    for number, raw in enumerate(islice(_lines(file), first - 1, None), first):
+    _skip(file, first - 1)
+    for number, raw in enumerate(_lines(file), first):
         line = raw.decode("utf-8-sig", "replace").removesuffix("\n").removesuffix("\r")
         if len(line) > LONGEST_LINE:  # masked first, or the cut could leave half a secret
             line = call.session.redactor(line)[:LONGEST_LINE] + " [the rest of this line is left out]"
-        room -= len(raw[:LONGEST_LINE]) + len(str(number)) + 40 * (len(line) > LONGEST_LINE) + 2
+        room -= len(line.encode()) + len(str(number)) + 2
         if len(shown) == wanted or (room < 0 and shown):
             return "\n".join([*shown, f"[There is more: continue at offset {number}.]"])
         shown.append(f"{number}\t{line}")
     if not shown and first > 1:
         raise ToolError(f"{args.path} has fewer than {first} lines.")
     return "\n".join(shown) or "[The file is empty.]"
+
+
+def _skip(file: BinaryIO, lines: int) -> None:
+    while lines and (block := file.read(2**18)):
+        if (count := block.count(b"\n")) >= lines:
+            file.seek(-len(block.split(b"\n", lines)[-1]), SEEK_CUR)
+            return
+        lines -= count
 
 
 def _lines(file: BinaryIO) -> Iterator[bytes]:

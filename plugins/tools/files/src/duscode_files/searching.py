@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterable
 from contextlib import aclosing
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from duscode.git import git, git_launch
 MOST_FILES = 500
 MOST_MATCHES = 200
 LONGEST_LINE = 300
+LARGEST_FILE = 64 * 2**20
 SECONDS = 60
 
 
@@ -41,15 +42,7 @@ class Glob(Tool[GlobArgs]):
         folder, pattern = _anchored(args, call)
         if not folder.is_dir():
             raise ToolError(f"{_shown(folder, call)} is not a folder.")
-        env = {}
-        if not (call.session.checkout.git_dir and folder.is_relative_to(call.session.checkout.root)):
-            empty = call.session.engine.places.cache / "empty.git"  # ls-files needs a repository
-            if not (empty / "HEAD").exists():
-                await git(call.session, "init", "--quiet", "--bare", str(empty))
-            env = {"GIT_DIR": str(empty), "GIT_WORK_TREE": str(folder)}
-        ignoring = [] if await _is_ignored(folder, call) else ["--exclude-standard"]
-        command = ["ls-files", "-z", "--cached", "--others", *ignoring, "--", *_pathspecs(pattern)]
-        names = sorted({name async for name in _records(command, folder, call, b"\0", env)})
+        names = await _names(folder, _pathspecs(pattern), call)
         paths = [path for name in names[: 2 * MOST_FILES] if os.path.lexists(path := folder / os.fsdecode(name))]
         more = [f"[{len(names) - MOST_FILES:,} more; narrow the pattern.]"] * (len(paths) > MOST_FILES)
         return "\n".join([*(_shown(path, call) for path in paths[:MOST_FILES]), *more]) or "No file matches."
@@ -69,21 +62,56 @@ class Grep(Tool[GrepArgs]):
         named = not target.is_dir()
         folder, pathspecs = (target.parent, [f":(literal){target.name}"]) if named else (target, _pathspecs(args.glob))
         ignoring = [] if named or await _is_ignored(folder, call) else ["--exclude-standard"]
-        options = ["--no-index", *ignoring, "-zInP", "--no-color", "--no-full-name", "--no-column"]
-        guards = None if named else call.session.service(Guards)  # a named file has passed the gate
-        found: list[str] = []
-        command = ["grep", *options, "-e", args.pattern, "--", *pathspecs]
-        async with aclosing(_records(command, folder, call, b"\n")) as records:
-            async for record in records:
-                name, number, line = [*record.split(b"\0", 2), b"", b""][:3]
-                path = folder / os.fsdecode(name)
-                if not number or not path.exists() or (guards and guards.is_secret(path)):
-                    continue
-                if len(found) == MOST_MATCHES:
-                    return "\n".join([*found, "[There are more; narrow the pattern or the path.]"])
-                text = call.session.redactor(line.decode(errors="replace")).rstrip()
-                found.append(f"{_shown(path, call)}:{number.decode()}:{text[:LONGEST_LINE]}")
-        return "\n".join(found) or "No matches."
+        try:
+            return await _grep(args.pattern, folder, pathspecs, ignoring, named, call)
+        except _TooLarge:  # rare, so only now are the sizes worth looking up
+            names = [target.name] if named else map(os.fsdecode, await _names(folder, pathspecs, call))
+            large = await anyio.to_thread.run_sync(_large_among, folder, names)
+        shown = ", ".join(_shown(folder / name, call) for name in large[:20])
+        left_out = f"[Over {LARGEST_FILE >> 20} MiB, so search with a command instead: {shown}]"
+        if named:
+            raise ToolError(left_out[1:-1])
+        pathspecs += [f":(exclude,literal){name}" for name in large]
+        return f"{await _grep(args.pattern, folder, pathspecs, ignoring, named, call)}\n{left_out}"
+
+
+class _TooLarge(ToolError):
+    pass
+
+
+def _large_among(folder: Path, names: Iterable[str]) -> list[str]:
+    return [name for name in names if (path := folder / name).is_file() and path.stat().st_size > LARGEST_FILE]
+
+
+async def _grep(pattern: str, folder: Path, pathspecs: list[str], ignoring: list[str], named: bool, call: Call) -> str:
+    options = ["--no-index", *ignoring, "-zInP", "--no-color", "--no-full-name", "--no-column"]
+    guards = None if named else call.session.service(Guards)  # a named file has passed the gate
+    found: list[str] = []
+    command = ["grep", *options, "-e", pattern, "--", *pathspecs]
+    env = {"GIT_ALLOC_LIMIT": str(2 * LARGEST_FILE)}  # git reads each file whole
+    async with aclosing(_records(command, folder, call, b"\n", env)) as records:
+        async for record in records:
+            name, number, line = [*record.split(b"\0", 2), b"", b""][:3]
+            path = folder / os.fsdecode(name)
+            if not number or not path.exists() or (guards and guards.is_secret(path)):
+                continue
+            if len(found) == MOST_MATCHES:
+                return "\n".join([*found, "[There are more; narrow the pattern or the path.]"])
+            text = call.session.redactor(line.decode(errors="replace")).rstrip()
+            found.append(f"{_shown(path, call)}:{number.decode()}:{text[:LONGEST_LINE]}")
+    return "\n".join(found) or "No matches."
+
+
+async def _names(folder: Path, pathspecs: list[str], call: Call) -> list[bytes]:
+    env = {}
+    if not (call.session.checkout.git_dir and folder.is_relative_to(call.session.checkout.root)):
+        empty = call.session.engine.places.cache / "empty.git"  # ls-files needs a repository
+        if not (empty / "HEAD").exists():
+            await git(call.session, "init", "--quiet", "--bare", str(empty))
+        env = {"GIT_DIR": str(empty), "GIT_WORK_TREE": str(folder)}
+    ignoring = [] if await _is_ignored(folder, call) else ["--exclude-standard"]
+    command = ["ls-files", "-z", "--cached", "--others", *ignoring, "--", *pathspecs]
+    return sorted({name async for name in _records(command, folder, call, b"\0", env)})
 
 
 def _anchored(args: GlobArgs, call: Call) -> tuple[Path, str]:
@@ -132,7 +160,8 @@ async def _records(
                 yield record
         complaint = b"".join([chunk async for chunk in process.read(stderr=True)])
         if await process.wait() > 1:
-            raise ToolError(f"The search failed: {complaint.decode(errors='replace').strip()}")
+            kind = _TooLarge if b"over limit" in complaint else ToolError
+            raise kind(f"The search failed: {complaint.decode(errors='replace').strip()}")
 
 
 def _shown(path: Path, call: Call) -> str:
