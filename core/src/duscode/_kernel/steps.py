@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from duscode._kernel.task import Task
 
 MOST_REPAIRS = 2
+LONGEST_REPLY = 2_000_000  # characters; more than any model's output limit allows
 
 
 class _Relay:
@@ -32,7 +33,11 @@ class _Relay:
         if kind == "restart":
             self._streams = {kind: RedactedStream(self._session.redactor) for kind in ("thinking", "text")}
             self.text: list[str] = []
+            self._length = 0
         else:
+            self._length += len(piece)
+            if self._length > LONGEST_REPLY:
+                raise ProviderError(f"The reply went past {LONGEST_REPLY:,} characters. Set `maxOutput`.")
             self._emit(kind, self._streams[kind].feed(piece))
 
     def finish(self) -> None:

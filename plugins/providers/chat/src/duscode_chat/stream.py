@@ -4,9 +4,11 @@ import json
 from dataclasses import dataclass, field
 
 from duscode.api import ProviderError, Reply, Sink, Usage
+from duscode.http import ServerEvent
 from duscode.wires import Assembler, Json, parse_arguments
 
 _FAILED = ("error", "insufficient_system_resource", "abort", "network_error")
+LONGEST_CALLS = 2_000_000  # characters of arguments in one reply
 
 
 @dataclass
@@ -24,6 +26,9 @@ class _Draft:
     def whole(self) -> bool:
         return bool(self.pieces) and self.pieces[-1].rstrip().endswith("}") and self.arguments() is not None
 
+    def repeats_as(self, other: "_Draft") -> bool:
+        return (self.index, self.name) == (other.index, other.name) and bool(self.arguments())
+
 
 class ChatAssembler(Assembler):
     def __init__(self, sink: Sink) -> None:
@@ -31,6 +36,17 @@ class ChatAssembler(Assembler):
         self._drafts: list[_Draft] = []
         self._opaque: Json = {}
         self._done = False
+        self._argument_length = 0
+
+    def add(self, event: ServerEvent) -> bool:
+        data = event.data
+        if "}\n{" in data or "}\n[DONE]" in data:  # no blank line between the events
+            lines = data.split("\n")
+            if all(parse_arguments(line) is not None for line in lines[:-1]):
+                return any(self.add(ServerEvent(event.name, line)) for line in lines)
+        if self.stop and event.name != "error" and _is_cut_trailer(data):
+            return False
+        return super().add(event)
 
     def done(self) -> bool:
         self._done = True
@@ -82,6 +98,11 @@ class ChatAssembler(Assembler):
         index, id, name = fragment.get("index"), str(fragment.get("id") or ""), function.get("name") or ""
         arguments = function.get("arguments")
         piece = arguments if isinstance(arguments, str) else "" if arguments is None else json.dumps(arguments)
+        if not (id or name or piece or "extra_content" in fragment):
+            return
+        self._argument_length += len(piece)
+        if self._argument_length > LONGEST_CALLS:
+            raise ProviderError(f"The reply's calls went past {LONGEST_CALLS:,} characters. Set `maxOutput`.")
         draft = self._continued(index, id, name, piece)
         if not draft:
             self._drafts.append(draft := _Draft(index))
@@ -105,7 +126,9 @@ class ChatAssembler(Assembler):
         if id and draft.id:
             differs = piece and draft.whole and draft.arguments() not in ({}, _Draft(0, pieces=[piece]).arguments())
             return None if id != draft.id or differs else draft
-        return None if draft.whole else draft
+        # A second name with arguments of its own, after a call that takes none, is no piece of the first name.
+        after_bare_call = piece.startswith("{") and not (draft.pieces or draft.id) and not name.startswith(draft.name)
+        return None if draft.whole or after_bare_call else draft
 
     def reply(self) -> Reply:
         if not self.stop and not self._done:
@@ -114,11 +137,25 @@ class ChatAssembler(Assembler):
             raise ProviderError(f"The provider gave up on the reply ({self.stop}).", "transient")
         if self.stop == "content_filter":
             raise self.filtered(self.stop)
+        # A name repeated after its call's end opens a draft that nothing ever fills.
+        self._drafts = [
+            draft
+            for before, draft in zip([None, *self._drafts], self._drafts, strict=False)
+            if draft.id or draft.pieces or not (before and before.repeats_as(draft))
+        ]
+        if all(isinstance(draft.index, int) for draft in self._drafts):
+            self._drafts.sort(key=lambda draft: draft.index or 0)
         if any(draft.extra for draft in self._drafts):
             self._opaque["call_extras"] = [draft.extra for draft in self._drafts]
         cut = self.stop == "length"
         calls = [self.call(draft.id, draft.name, "".join(draft.pieces), cut) for draft in self._drafts]
         return self.whole(calls, cut, self._opaque)
+
+
+def _is_cut_trailer(data: str) -> bool:
+    """Half a chunk after the finish reason, with no sign of more of the reply or of an error, costs only the usage."""
+    suspect = any(word in data for word in ("err", '"content"', '"tool_calls"'))
+    return not suspect and ("[DONE".startswith(data) or (data[:1] == "{" and parse_arguments(data) is None))
 
 
 def _usage(usage: Json) -> Usage:
