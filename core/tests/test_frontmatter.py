@@ -41,3 +41,17 @@ def test_the_body_is_always_the_end_of_the_file(text):
     found = parse(f"---\n{text}".encode())
     assert f"---\n{text}".endswith(found.body)
     assert all(found.items("a"))
+
+
+@pytest.mark.parametrize("ending", ["\r", "\r\n", "\n"])
+def test_any_line_ends(ending):
+    document = parse("---\nname: a\n---\nOne\nTwo".replace("\n", ending).encode())
+    assert (document.text("name"), document.body) == ("a", "One\nTwo")
+    assert parse(f"--- {ending}name: a".encode()).broken
+
+
+@pytest.mark.parametrize(
+    "value", ["Read Grep # no more", "\n  - Read # why\n# - Bash\n  - Grep", ">-\n  Read\n  Grep", "[Read, Grep] # two"]
+)
+def test_comments_and_block_signs_are_no_items(value):
+    assert parse(f"---\ntools: {value}\n---\n".encode()).items("tools", spaces=True) == ["Read", "Grep"]

@@ -5,11 +5,14 @@ They look like YAML and often are not (`globs: *.ts`, a colon in a description),
 
 import os
 import re
+from io import BytesIO, TextIOWrapper
 from pathlib import Path
 from typing import NamedTuple
 
 _HEADER = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$\n?", re.DOTALL | re.MULTILINE)
 _FIELD = re.compile(r"^([\w-]+)[ \t]*:(.*(?:\n(?:[ \t-].*|(?=\n)))*)", re.MULTILINE)
+#: A block's opening sign, an item's dash, and a comment.
+_NOT_ITEMS = re.compile(r"\A[ \t]*[|>][+-]?[ \t]*$|^[ \t]*- |(?<!\S)# [^\n)]{0,200}$", re.MULTILINE)
 _CLAUDE_TOOLS = {
     "Read": ["read_file"], "Write": ["write_file"], "Edit": ["edit_file", "apply_patch"],
     "MultiEdit": ["edit_file", "apply_patch"], "Glob": ["glob"], "LS": ["glob"], "Grep": ["grep"],
@@ -32,7 +35,7 @@ class Document(NamedTuple):
 
     def items(self, key: str, *, spaces: bool = False) -> list[str]:
         """A list in any of its spellings: in brackets, with dashes, with commas or, if allowed, with `spaces`."""
-        value = re.sub(r"(?m)^\s*- ", ",", self.fields.get(key, "")).strip()
+        value = _NOT_ITEMS.sub(",", self.fields.get(key, "")).strip(" \t\n,")
         value = value[1:-1] if value[:1] + value[-1:] == "[]" else value
         plain = r"[^,\s]" if spaces else r"[^,\n]"
         found = re.findall(rf"(?:\([^()]*\)|\{{[^{{}}]*\}}|{plain})+", value)
@@ -40,10 +43,10 @@ class Document(NamedTuple):
 
 
 def parse(content: bytes) -> Document:
-    text = content.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+    text = TextIOWrapper(BytesIO(content), "utf-8-sig", "replace").read()  # with any line ends
     if not (header := _HEADER.match(text)):
-        return Document({}, text, broken=text.lstrip().startswith("---\n"))
-    return Document(dict(_FIELD.findall(header[1])), text[header.end() :])
+        return Document({}, text, broken=bool(re.match(r"\s*---[ \t]*\n", text)))
+    return Document(dict(_FIELD.findall(re.sub(r"(?m)^#.*\n", "", header[1]))), text[header.end() :])
 
 
 def tool_grants(items: list[str]) -> dict[str, list[str]]:
