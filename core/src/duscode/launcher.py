@@ -32,6 +32,11 @@ def _run(argv: list[str], typeahead: Typeahead | None) -> int:
         if isinstance(outcome := offer(path, argv), int):
             return outcome
         declined = outcome
+    from duscode._kernel.precompiled import Precompiled
+
+    (precompiled := Precompiled()).install()
     from duscode._kernel.cli import run_here
 
-    return run_here(argv, typeahead, declined)
+    status = run_here(argv, typeahead, declined)
+    precompiled.save()
+    return status

@@ -28,6 +28,8 @@ def run_here(argv: Sequence[str], typeahead: Typeahead | None = None, declined: 
     async def main() -> int:
         terminal = Terminal(Path(os.environ.get("PWD", "/")), dict(os.environ))
         terminal.typeahead, terminal.declined = typeahead, declined
+        # After the copy, so for this process only. Looking for pydantic's plugins reads every installed package.
+        os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"
         try:
             terminal.folder = Path.cwd()
         except FileNotFoundError:

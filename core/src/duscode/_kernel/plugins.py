@@ -39,6 +39,13 @@ class _EntryPoints(ExtensionManager[object]):
         return []
 
 
+class _Marked(SimpleNamespace):
+    """A module's hooks. pluggy inspects every name that `dir` gives, which for whole modules takes 10 ms in all."""
+
+    def __dir__(self) -> list[str]:
+        return [name for name, value in vars(self).items() if hasattr(value, "duscode_impl")]
+
+
 class Plugins:
     """The engine's plugins."""
 
@@ -72,11 +79,11 @@ class Plugins:
         self._by_hook.clear()
         if isinstance(plugin, ModuleType):
             functions = {key: value for key, value in vars(plugin).items() if isinstance(value, FunctionType)}
-            plugin = SimpleNamespace(**functions | vars(plugin).get("__hooks__", {}), _name=name)
+            plugin = _Marked(**functions | vars(plugin).get("__hooks__", {}), _name=name)
         try:
             self._manager.register(plugin, name)
-            for caller in self._manager.get_hookcallers(plugin) or ():
-                if not caller.has_spec():
+            for caller in vars(self._manager.hook).values():
+                if not caller.has_spec() and caller.get_hookimpls():
                     raise UsageError(f"there is no hook '{caller.name}'.{suggest(caller.name, vars(Hooks))}")
         except Exception:
             if self._manager.get_plugin(name) is plugin:

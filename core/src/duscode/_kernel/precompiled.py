@@ -1,0 +1,98 @@
+"""Keeps what imports compile as they run, which Python's own bytecode cache leaves out.
+
+That is the methods of dataclasses and named tuples, annotations in quotes, and regular expressions: a fifth of a
+launch, mostly in libraries. Each result is kept under its whole source, so none can go stale. The file lies beside
+this module's bytecode, and so is exactly as trusted. Without it, or on a Python that this was not checked against,
+everything is compiled as usual.
+"""
+
+import _sre  # type: ignore[import-not-found]
+import collections
+import marshal
+import os
+import re
+import sys
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from types import CodeType, SimpleNamespace
+
+TYPE_CHECKING = False  # `typing` has patterns of its own, so it is imported after `install`
+if TYPE_CHECKING:
+    from typing import Any
+
+_NEWEST_CHECKED = (3, 13)
+_MOST_ENTRIES = 4000  # upgrades leave unused ones behind; past this it starts afresh
+
+
+class Precompiled:
+    def __init__(self, path: str = f"{__spec__.cached}.kept") -> None:
+        self._path = path
+        self._entries: dict[tuple[object, ...], bytes] = {}
+        with suppress(OSError), open(path, "rb") as file:
+            checksum, content = file.read(4), file.read()
+            if checksum == _checksum(content) and len(entries := marshal.loads(content)) < _MOST_ENTRIES:
+                self._entries = entries
+        self._loaded = len(self._entries)
+
+    def install(self) -> None:
+        """Shadows the built-in that each of these modules compiles with. It lasts as long as the process."""
+        if sys.version_info[:2] > _NEWEST_CHECKED:
+            return
+        self._install_for_patterns()
+        vars(collections)["eval"] = lambda source, *scopes: eval(self._code(source, "<string>", "eval"), *scopes)
+        import dataclasses
+        import typing
+
+        vars(dataclasses)["exec"] = lambda source, *scopes: exec(self._code(source, "<string>", "exec"), *scopes)
+        vars(typing)["compile"] = self._code
+
+    def _install_for_patterns(self) -> None:
+        """`re` translates a pattern in Python, and hands the program to its engine. This steps in between."""
+        compiler = vars(re)["_compiler"]
+        translate = compiler.compile
+
+        def program(pattern: object, flags: int, code: list[int], *groups: object) -> tuple[object, ...]:
+            return pattern, int(flags), list(map(int, code)), *groups
+
+        def compile_pattern(pattern: object, flags: int = 0) -> object:
+            plain = type(pattern) in (str, bytes)
+            return _sre.compile(*(self._recall(translate, pattern, int(flags)) if plain else translate(pattern, flags)))
+
+        compiler._sre, compiler.compile = SimpleNamespace(**vars(_sre) | {"compile": program}), compile_pattern
+
+    def _code(self, source: str, file: str, mode: str) -> CodeType:
+        code: CodeType = self._recall(compile, str.__str__(source), file, mode)
+        return code
+
+    def _recall(self, make: "Callable[..., Any]", *arguments: object) -> "Any":
+        if kept := self._entries.get(arguments):
+            return marshal.loads(kept)
+        made = make(*arguments)
+        if _importing():  # a pattern that is made later may hold a secret
+            self._entries[arguments] = marshal.dumps(made)
+        return made
+
+    def save(self) -> None:
+        if len(self._entries) == self._loaded or sys.dont_write_bytecode:
+            return
+        content, draft = marshal.dumps(self._entries), f"{self._path}.{os.getpid()}"
+        try:
+            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644), "wb") as file:
+                file.write(_checksum(content) + content)
+            os.replace(draft, self._path)
+        except OSError:
+            with suppress(OSError):
+                os.unlink(draft)
+
+
+def _checksum(content: bytes) -> bytes:
+    """Also differs between builds of Python."""
+    return zlib.crc32(content, zlib.crc32(sys.version.encode())).to_bytes(4)
+
+
+def _importing() -> bool:
+    frame = sys._getframe().f_back
+    while frame and (frame.f_code.co_name != "<module>" or frame.f_globals.get("__name__") == "__main__"):
+        frame = frame.f_back
+    return frame is not None
