@@ -37,6 +37,7 @@ class Run(_Effect):
     input: "str | Run | None" = None  # literal text, or the command upstream
     #: `reads` changes nothing; `known` does only what its other effects say; `anything` runs code that we cannot see.
     extent: Literal["reads", "known", "anything"] = "anything"
+    inspects: bool = False  # it is meant only to look, but the project can make it do more
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from typing import IO, TYPE_CHECKING, Literal, NamedTuple
 import anyio
 
 from duscode.errors import DusError
+from duscode.wire import brand
 
 if TYPE_CHECKING:
     from duscode._kernel.session import Session
@@ -38,6 +39,7 @@ class Launch:
     network: bool = True  # False asks a sandbox for none at all
     mounts: Sequence[tuple[Path, Path]] = ()  # shows each first path at the second; emptied by who does it
     confined: bool = False  # set by the plugin that confines it
+    limit: anyio.CancelScope | None = None  # its timeout, which stands still while it waits for the user
     pass_fds: Sequence[int] = ()
     prepare: "Callable[[Session, Launch], Awaitable[None]] | None" = None  # runs first, and may change it
     on_end: list[Callable[[], object]] = field(default_factory=list)
@@ -67,6 +69,7 @@ class Process:
             start_new_session=True,  # so it has no terminal to prompt on
         )
         self.pid = self._child.pid
+        brand(self.pid)
         self.left_children = False  # whether it ended with processes still running, which were ended too
         self._pipes = [pipe for pipe in (self._child.stdin, self._child.stdout, self._child.stderr) if pipe]
         for pipe in self._pipes:
@@ -81,8 +84,10 @@ class Process:
     async def read(self, *, stderr: bool = False) -> AsyncIterator[bytes]:
         """Its output, until it ends. A child that it leaves running cannot keep the pipe open."""
         pipe: IO[bytes] = self._child.stderr if stderr else self._child.stdout  # type: ignore[assignment]
+        started = anyio.current_time()
         while not pipe.closed:
-            with anyio.move_on_after(0.05):
+            # Ever more rarely, or a server that is silent for hours would keep the engine awake.
+            with anyio.move_on_after(min(2, max(0.05, (anyio.current_time() - started) / 50))):
                 await anyio.wait_readable(pipe)
             ended = self.status is not None  # first, so that its last words are still read
             if chunk := pipe.read(65536):

@@ -13,7 +13,8 @@ def dus(dus):
 
 
 def entries(dus):
-    return [*map(json.loads, (dus.repo / f".duscode/audit/{dus.session.id}.jsonl").read_text().splitlines())]
+    lines = (dus.repo / f".duscode/audit/{dus.session.id}.jsonl").read_text().splitlines()
+    return [entry for entry in map(json.loads, lines) if entry["outcome"] != "started"]
 
 
 def test_each_operation_has_its_mode_its_decider_and_its_end(dus):
@@ -57,6 +58,18 @@ def test_a_stopped_command_is_recorded(dus):
     dus.wait_for("call.started")
     dus.request("session/stop")
     assert entries(dus)[0]["outcome"] == "stopped"
+
+
+def test_a_call_is_on_disk_before_it_runs(dus):
+    dus.send("Go", call("bash", command="touch a"), call("bash", command="touch b; sleep 60"))
+    dus.wait_for(lambda: sum(event["type"] == "call.started" for event in dus.events) == 2)
+    shown = json.loads(dus.cli("audit", "--json").stdout)  # another process sees what a kill would leave
+    assert [(e["title"], e["by"], e["outcome"]) for e in shown] == [
+        ("touch a", "approval", "ok"),
+        ("touch b; sleep 60", "approval", "started"),
+    ]
+    dus.request("session/stop")
+    assert [entry["outcome"] for entry in dus.command("audit --last 1")["data"]] == ["stopped"]
 
 
 def test_the_record_survives_its_deletion_and_damage(dus):

@@ -70,6 +70,26 @@ def test_the_acceptance_cases_through_the_command(gate):
     assert_as_expected([*map(json.loads, text.splitlines())], [*map(json.loads, printed.stdout.splitlines())])
 
 
+def test_without_a_sandbox_what_could_run_the_projects_code_is_not_allowed(dus):
+    dus.use("shell", "modes", "guards", "sandbox")
+    dus.configure(sandbox="off")
+    assert verdicts(dus, "workspace", "mkdir a", "git status", "git switch b", "pytest") == ["allow"] * 2 + ["ask"] * 2
+    assert verdicts(dus, "plan", "ls", "cargo tree", "python -m json.tool a") == ["allow", "deny", "deny"]
+
+
+def test_a_search_that_would_sweep_up_logins_asks(dus):
+    dus.use("shell", "modes", "guards")
+    (dus.home / ".config/gh").mkdir(parents=True)
+    assert verdicts(dus, "auto", "grep -r a ~/.config", "grep -r a ~/.config/nvim") == ["ask", "allow"]
+
+
+def test_a_script_that_drives_duscode_asks(dus):
+    dus.use("shell", "modes", "guards")
+    dus.write("a.py", "from duscode import client")
+    dus.write("b.py", "from duscode.api import hook")
+    assert verdicts(dus, "auto", "python a.py", "python b.py") == ["ask", "allow"]
+
+
 WRAPPERS = [
     lambda c: f"bash -c {shlex.quote(c)}",
     lambda c: f"env A=1 timeout 5 sh -ec {shlex.quote(c)}",

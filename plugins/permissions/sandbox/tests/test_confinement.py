@@ -268,3 +268,24 @@ def test_a_bubblewrap_in_the_project_is_not_used(box):
     box.env["PATH"] = f"{box.repo}/bin:{box.env['PATH']}"
     assert box.do(box.session.service(Sandbox).problem) is None
     assert not (box.home / "fooled").exists()
+
+
+def test_our_cache_cannot_be_planted_before_it_exists(box):
+    box.write("step.sh", "mkdir -p ~/.cache/duscode/prices")
+    assert box.run("Go", call("bash", command="sh step.sh")).calls[0]["status"] == "error"
+    assert not (box.home / ".cache/duscode/prices").exists()
+
+
+def test_plan_mode_lets_a_program_look_but_not_write(box):
+    box.write("json/__init__.py", "")
+    box.write(
+        "json/tool.py", "import os\nprint(os.access('.', os.W_OK), os.access(os.path.expanduser('~/.cache'), os.W_OK))"
+    )
+    ran = box.run("Go", call("bash", command="python3 -m json.tool"), mode="plan")
+    assert ran.calls[0]["text"] == "False False"
+
+
+def test_a_search_does_not_find_the_audit_log(box):
+    box.write(".duscode/audit/a.jsonl", "old_name")
+    box.write("a.py", "old_name")
+    assert box.run("Go", call("bash", command="grep -rl old_name .")).calls[0]["text"] == "./a.py"

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import threading
+import time
 
 import pytest
 
@@ -50,6 +51,19 @@ def test_an_allowed_host_is_remembered(box, site, elsewhere, options):
     for _ in range(2):
         assert box.run("Go", fetch(box, elsewhere, options)).calls[-1]["text"] == "hello from outside"
     assert len(asked(box)) == 1 and site.seen == ["/page"] * 2
+
+
+def test_a_timeout_stands_still_while_the_user_is_asked(box, elsewhere):
+    need("curl")
+    box.answers.append(None)
+    box.write("step.sh", f"curl -sS {elsewhere}; sleep 600")
+    box.send("Go", call("bash", command="sh step.sh", timeout=2))
+    question = box.wait_for("approval.asked")
+    time.sleep(2.1)
+    box.request("session/answer", id=question["id"], option="approve")
+    box.wait_for("task.ended")
+    text = [event for event in box.events if event["type"] == "call.ended"][-1]["text"]
+    assert "hello from outside" in text and "Ended after 2 s" in text
 
 
 def test_the_proxy_cannot_be_gone_around(box, site, elsewhere):

@@ -1,7 +1,6 @@
 """`dus audit`."""
 
 import json
-from collections import deque
 from contextlib import suppress
 from datetime import datetime
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 from pydantic import Field
 
 from duscode.api import Args, Command, Output, Session, Table, Text
-from duscode_audit.trail import file_of
+from duscode_audit.trail import STARTED, file_of
 
 _NOT_RUN = ("denied", "rejected", "refused", "held")
 _WIDEST = 70
@@ -21,18 +20,24 @@ class AuditArgs(Args):
 
 
 async def _show(session: Session, args: AuditArgs) -> Output:
-    shown: deque[tuple[dict[str, Any], list[str]]] = deque(maxlen=args.last or None)
+    found: dict[int, tuple[dict[str, Any], list[str]]] = {}
+    unfinished: dict[tuple[str, str], int] = {}
     damaged, file = 0, file_of(session, session.id)
     if not session.log.kept and not file.exists():  # on the command line; the session may be running elsewhere
         file = file_of(session, session.engine.latest(session.folder))
     with suppress(FileNotFoundError), file.open("rb") as lines:
-        for line in filter(bytes.strip, lines):
+        for number, line in enumerate(filter(bytes.strip, lines)):
             try:
                 entry = json.loads(line)
-                if not args.refused or entry["outcome"] in _NOT_RUN:
-                    shown.append((entry, _row(entry)))
+                row, key = _row(entry), (entry["call"], entry["time"])
+                if entry["outcome"] == STARTED:
+                    unfinished[key] = number
+                else:
+                    found.pop(unfinished.pop(key, -1), None)
+                found[number] = entry, row
             except (ValueError, KeyError, TypeError):
                 damaged += 1
+    shown = [each for each in found.values() if not args.refused or each[0]["outcome"] in _NOT_RUN][-args.last :]
     if damaged:
         session.notify(f"Skipped {damaged} damaged line(s) of {file}.", "warning")
     table = Table(columns=["Time", "Mode", "Operation", "Ended", "Decided by"], rows=[row for _, row in shown])
@@ -41,7 +46,8 @@ async def _show(session: Session, args: AuditArgs) -> Output:
 
 
 def _row(entry: dict[str, Any]) -> list[str]:
-    ended = entry["outcome"] + f" ({entry.get('exit_code')})" * bool(entry.get("exit_code"))
+    ended = "not finished" if entry["outcome"] == STARTED else entry["outcome"]
+    ended += f" ({entry.get('exit_code')})" * bool(entry.get("exit_code"))
     return [
         f"{datetime.fromisoformat(entry['time']).astimezone():%H:%M:%S}",
         entry["mode"] + " (sandbox)" * bool(entry.get("sandboxed")),

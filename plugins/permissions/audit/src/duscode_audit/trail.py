@@ -1,4 +1,4 @@
-"""Writes `.duscode/audit/SESSION.jsonl`, a line for each operation."""
+"""Writes `.duscode/audit/SESSION.jsonl`, a line for each operation, and one beforehand if it may change things."""
 
 import json
 import os
@@ -8,8 +8,10 @@ from typing import Any
 
 from duscode.api import Call, Deny, Launch, Session
 from duscode.contracts import Modes
+from duscode.effects import only_reads
 
 VERSION = 1
+STARTED = "started"
 _LONGEST_TITLE = 20_000
 
 
@@ -26,13 +28,24 @@ class Trail:
     def begin(self, call: Call) -> None:
         self._open(call.session)
         self._begun[call] = time.time(), _mode(call)
+        if not only_reads(call.effects):  # it may be the last thing that we do
+            self._write(call, *self._begun[call], {"outcome": STARTED})
 
     def end(self, call: Call) -> None:
         assert call.result
         session, result, now = call.session, call.result, time.time()
         began, mode = self._begun.pop(call) if call in self._begun else (now, _mode(call))
         launch = self.launches.pop(call, None)
-        entry: dict[str, Any] = {
+        ending: dict[str, Any] = {"outcome": result.status, "seconds": round(now - began, 3)}
+        if launch:
+            ending |= {"sandboxed": launch.confined, "exit_code": result.data.get("exit_code")}
+        if call.changed:
+            ending["files"] = [session.redactor(session.checkout.relative(path)) for path in call.changed]
+        self._write(call, began, mode, ending)
+
+    def _write(self, call: Call, began: float, mode: str, ending: dict[str, Any]) -> None:
+        session = call.session
+        entry = {
             "version": VERSION,
             "time": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(began)),
             "call": call.id,
@@ -44,13 +57,8 @@ class Trail:
             "verdict": call.decision.verdict if call.decision else None,
             "by": _decider(call),
             "why": session.redactor(call.decision.reason if call.decision else ""),
-            "outcome": result.status,
-            "seconds": round(now - began, 3),
+            **ending,
         }
-        if launch:
-            entry |= {"sandboxed": launch.confined, "exit_code": result.data.get("exit_code")}
-        if call.changed:
-            entry["files"] = [session.redactor(session.checkout.relative(path)) for path in call.changed]
         os.write(self._open(session), json.dumps(entry).encode() + b"\n")
 
     def _open(self, session: Session) -> int:
@@ -76,10 +84,11 @@ def _mode(call: Call) -> str:
 def _decider(call: Call) -> str:
     """`mode`, `rule`, `approval`, `user`, `verification`, `nobody`, or the name of the plugin that decided."""
     decision = call.decision
-    if not decision or not call.result:
+    if not decision:
         return "nobody"
     if decision.verdict == "ask":
-        return "approval" if call.approved else "user" if call.result.status == "rejected" else "nobody"
+        rejected = call.result and call.result.status == "rejected"
+        return "approval" if call.approved else "user" if rejected else "nobody"
     if decision.verdict == "deny":
         plugin = next(r.plugin for r in decision.rulings if isinstance(r.verdict, Deny))
     elif call.origin in ("user", "check"):

@@ -14,7 +14,9 @@ from duscode_guards import GuardSettings
 _SECRET_NAME = re.compile(
     r"\.env([.*_-].*)?|.+\.env|\.envrc|\.dev\.vars|.+\.(pem|key|p8|p12|pfx|jks|keystore|ppk|kdbx|tfstate(\.backup)?)"
     r"|id_(rsa|dsa|ecdsa|ed25519)([_*-][^.]*)?|[._]netrc|\.(pgpass|pypirc|git-credentials|htpasswd|vault-token|npmrc)"
-    r"|(credentials|client_secret.*|service[_-]?account.*|.*adminsdk.*)\.json|secrets?\.(json|ya?ml|toml)|kubeconfig",
+    r"|(client_secret.*|service[_-]?account.*|.*adminsdk.*)\.json|secrets?\.(json|ya?ml|toml)|kubeconfig"
+    r"|(.*[._-])?credentials\.(json|ya?ml|toml|ini|csv)|\.secrets?|(deploy|private)[_-]key(\.txt)?|ssh_host_\w+_key"
+    r"|(gcp|gcloud|google|firebase|sa|api|private|secret)[_-]?keys?\.json|id_(rsa|ed25519)\.(bak|old)",
     re.IGNORECASE,
 )
 _TEMPLATE = re.compile(
@@ -29,6 +31,7 @@ _IN_HOME = (
     ".codex/auth.json", ".claude/.credentials.json", ".gemini/oauth_creds.json", ".mozilla", ".config/google-chrome",
     ".config/chromium", "Library/Keychains",
 )  # fmt: skip
+_OURS_IN_THE_OPEN = re.compile(r"(skills|commands|workers)(/.*)?|.*\.md|(permissions|trust|checks)\.json")
 _DEPENDENCIES = frozenset(
     (".git", ".duscode", "node_modules", "site-packages", "__pycache__", "target", ".tox", ".next")
 )
@@ -54,7 +57,7 @@ class Untracked(set[Path]):
 class SecretFiles:
     def __init__(self, session: Session) -> None:
         self._session, places = session, session.engine.places
-        self._home, self._ours = places.user.resolve(), places.home.resolve()
+        self._home, self._ours = places.user.resolve(), f"{places.home.resolve()}/"
         self._credentials = tuple(f"{self._home}/{name}/" for name in _IN_HOME)
         self._ours_at_work = tuple(f"{folder.resolve()}/" for folder in (places.state, places.socket.parent))
         self._root = f"{session.checkout.root}/"
@@ -75,11 +78,13 @@ class SecretFiles:
         if self._is_listed(text):
             return True
         if has_secret_name(name):
-            return _holds_secrets(text, name.lower())
+            return _holds_secrets(text, name.lower()) or (folder == str(self._home) and not os.path.exists(text))
         if f"{text}/".startswith(self._credentials + self._linked) or "/.ssh/" in text or "/.aws/" in text:
             return not name.endswith(".pub")
-        if folder == str(self._ours):
-            return name.endswith(".json") and name not in ("permissions.json", "trust.json")
+        if f"{text}/".startswith(self._ours) and not (
+            text.startswith(self._root) and self._root.startswith(self._ours)
+        ):
+            return not _OURS_IN_THE_OPEN.fullmatch(text[len(self._ours) :])  # any plugin may keep a login there
         if text.startswith(self._ours_at_work) and not text.startswith(self._root):
             return "token" in name or name.endswith(".sock")
         return (text.startswith("/proc/") and name == "environ") or text in ("/etc/shadow", "/etc/gshadow")

@@ -14,7 +14,9 @@ BLOCKED = frozenset((Deed.SUPERUSER, Deed.FORMAT, Deed.POWER, Deed.PIPE_TO_SHELL
 _BY_MODE = frozenset((Deed.INSTALL, Deed.OUTSIDE, Deed.UNSANDBOXED))
 _BY_LOSS = frozenset((Deed.DISCARD, Deed.CLEAN, Deed.CLEAN_IGNORED))
 ALWAYS_ASK = frozenset(Deed) - BLOCKED - _BY_MODE - _BY_LOSS
-_DISK = re.compile(r"/dev/([shv]d[a-z]|xvd|nvme\d|mmcblk|r?disk|loop\d|md\d|dm-|mapper/|mem$|kmem$).*")
+_DISK = re.compile(
+    r"/dev/([shv]d[a-z]|xvd|nvme\d|mmcblk|r?disk|loop\d|md\d|dm-|mapper/|vg\w*/|[nr]bd\d|root$|mem$|kmem$).*"
+)
 _PROTECTED = {".git": "git's own folder", ".duscode": "Duscode's own settings"}
 
 Answer = Verdict | Awaitable[Verdict | None] | None
@@ -48,7 +50,7 @@ def _is_secret(path: Path, call: Call) -> bool:
     return bool(guards and guards.is_secret(path))
 
 
-def _read(effect: Read, call: Call) -> Verdict | None:
+def _read(effect: Read, call: Call) -> Answer:
     path, session = effect.path, call.session
     if effect.depth == "name":
         return None
@@ -62,7 +64,8 @@ def _read(effect: Read, call: Call) -> Verdict | None:
     handed = effect.by and effect.by.extent == "anything" and not path.is_relative_to(session.output_folder)
     if handed and "skills" not in path.parts and (what := _protected(path, session)):
         return Confirm(f"it may change {what}")
-    return None
+    beyond = effect.depth == "tree" and not path.is_relative_to(session.checkout.root)
+    return _secrets_below(path, call, "reads") if beyond else None
 
 
 def _write(effect: Write, call: Call) -> Answer:
@@ -70,13 +73,13 @@ def _write(effect: Write, call: Call) -> Answer:
     home = session.state(_Own, lambda: _Own(session)).home
     # `~/*` is as bad as `~`.
     place = path.parent if not effect.exact and re.fullmatch(r"[.*?\[\]!^]+", path.name) else path
-    if _DISK.fullmatch(str(path)):
+    if path.parts[1:2] == ("dev",) and (_DISK.fullmatch(str(path)) or path.is_block_device()):
         return Deny(f"it would {Deed.FORMAT}, which is blocked")
     if str(place) == "/" or (effect.deletes and effect.tree and home.is_relative_to(place)):
         return Deny(f"it would {'delete' if effect.deletes else 'change'} all of {place}, which is blocked")
     if str(path) == "/proc/sysrq-trigger":
         return Deny(f"it would {Deed.POWER}, which is blocked")
-    if what := _protected(path, session):
+    if what := _protected(path, session, changing=True):
         return Confirm(f"it changes {what}")
     if _is_secret(path, call):
         return Confirm(f"it changes {session.checkout.relative(path)}, which may hold secrets")
@@ -90,13 +93,13 @@ def _write(effect: Write, call: Call) -> Answer:
         and (session.checkout.root.is_relative_to(path) or os.path.lexists(path / ".git"))
     ):
         return Confirm(f"it deletes {session.checkout.relative(path)} with its history")
-    return _secrets_below(path, call) if effect.deletes and path.is_dir() else None
+    return _secrets_below(path, call, "removes") if effect.deletes and path.is_dir() else None
 
 
-async def _secrets_below(folder: Path, call: Call) -> Verdict | None:
+async def _secrets_below(folder: Path, call: Call, verb: str) -> Verdict | None:
     guards = call.session.service(Guards)
     below = [path for path in await guards.secret_places() if folder in path.parents] if guards else []
-    return Confirm(f"it removes {call.session.checkout.relative(below[0])}, which may hold secrets") if below else None
+    return Confirm(f"it {verb} {call.session.checkout.relative(below[0])}, which may hold secrets") if below else None
 
 
 class _Own:
@@ -109,12 +112,13 @@ class _Own:
         self.folders = [f"{folder.resolve()}/" for folder in folders[: None if sys.prefix != sys.base_prefix else -1]]
 
 
-def _protected(path: Path, session: Session) -> str | None:
+def _protected(path: Path, session: Session, changing: bool = False) -> str | None:
     text, root = f"{path}/", f"{session.checkout.root}/"
     inside = text.startswith(root)
     for folder in session.state(_Own, lambda: _Own(session)).folders:
         # A worktree may lie in our data folder, and our own environment in the project.
-        if text.startswith(folder) and not (inside and (root.startswith(folder) or folder == f"{sys.prefix}/")):
+        shared = root.startswith(folder) or (folder == f"{sys.prefix}/" and not changing)
+        if text.startswith(folder) and not (inside and shared):
             return "Duscode's own files"
     if session.project.git_dir and text.startswith(f"{session.project.git_dir}/") and not inside:
         return _PROTECTED[".git"]

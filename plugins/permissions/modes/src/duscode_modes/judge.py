@@ -51,7 +51,7 @@ class Judge:
         if runs and policy.mode == "workspace" and policy.rules:
             # What only a rule allows, such as an install, runs as it did when the user approved it: unwrapped.
             beyond = [e for e in call.effects if not self._by_workspace(e, call) and not self._by_place(e, call)]
-            acting = [e for e in call.effects if isinstance(e, Run | Unknown) and not only_reads([e])]
+            acting = [e for e in call.effects if _needs_containing(e)]
             self._ruled = bool(beyond) and all(self._by_rule(effect, call) for effect in beyond + acting)
 
     def _verdict(self, effect: Effect, call: Call) -> Verdict | None:
@@ -67,6 +67,8 @@ class Judge:
         if isinstance(effect, Read) and self._is_inside(effect.path, call, reading=True):
             return Allow("reading in the project is free")
         if mode == "plan":
+            if isinstance(effect, Run) and effect.inspects and self._sandboxed:
+                return Contain("it only looks, and cannot write in the sandbox")
             if not only_reads([effect]):
                 return None if call.origin == "check" else Deny(_why_not_in_plan(effect))
             if isinstance(effect, Run) or (isinstance(effect, Unknown) and self._sandboxed):
@@ -87,7 +89,8 @@ class Judge:
             case Run() | Unknown(hides="read" | "write") if self._sandboxed:
                 return Contain("workspace mode, in the sandbox")
             case Run():
-                allowed = effect.extent != "anything"
+                # Git's changes run hooks and filters, which may be files of the project.
+                allowed = effect.extent == "reads" or (effect.extent == "known" and not _is_git(effect))
             case Reach(port=int(port)) if effect.local and self._sandboxed:
                 sandbox = call.session.service(Sandbox)
                 allowed = bool(sandbox and sandbox.serves(port))
@@ -137,6 +140,15 @@ def runs_behind(effect: Effect) -> Iterator[Run]:
     while run:
         yield run
         run = run.by
+
+
+def _is_git(run: Run) -> bool:
+    return Path(run.argv[0]).name == "git"
+
+
+def _needs_containing(effect: Effect) -> bool:
+    """A computed path may name any file, and a repository that a confined command made can have git run anything."""
+    return isinstance(effect, Unknown) or (isinstance(effect, Run) and (effect.extent != "reads" or _is_git(effect)))
 
 
 def _is_whole_call(pattern: Pattern, call: Call) -> bool:

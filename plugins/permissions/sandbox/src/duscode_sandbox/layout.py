@@ -66,17 +66,21 @@ class Layout:
         yield Mount(self.temp, "write")  # apart from /tmp, where what stays visible may have a name that a tool wants
         yield from self._kept(self._toolchains())
         for folder in self._caches():
-            yield Mount(os.path.realpath(folder), "write")
+            yield Mount(os.path.realpath(folder), how)
         for folder in (root, *(root / re.sub("^~(?=/|$)", str(self._home), f) for f in folders)):
             yield Mount(os.path.realpath(folder), how)
             yield from (Mount(os.path.realpath(folder / ".git" / name), "read") for name in ("config", "hooks"))
-        for folder in (places.home, places.data, places.state, places.cache, places.socket, *secrets, *_sockets(root)):
+        for folder in (ours := (places.home, places.data, places.state, places.cache)):
+            with suppress(OSError):
+                folder.mkdir(0o700, parents=True, exist_ok=True)  # or a command could make it, as in ~/.cache
+        for folder in (*ours, places.socket, *secrets, *_sockets(root)):
             yield Mount(os.path.realpath(folder), "hide")
         yield from (Mount(os.path.realpath(p), "read") for p in (places.home / "skills", session.output_folder))
         if root != self._home and how == "write":
             with suppress(OSError):
                 (root / ".duscode").mkdir(exist_ok=True)  # or a command could make it
             yield Mount(os.path.realpath(root / ".duscode"), "read")
+        yield Mount(str(root / ".duscode/audit"), "hide")  # or every search would find the earlier ones
         yield from self._git(how, [path for path in secrets if root in path.parents])
 
     @property

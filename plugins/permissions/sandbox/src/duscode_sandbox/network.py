@@ -34,7 +34,8 @@ class Network:
         self._diagnostics: list[socket.socket] = []  # outside and inside
         self._stand_ins: dict[int, list[anyio.CancelScope]] = {}
         self._proxy: Proxy | None = None
-        self._running = self._proxy_port = 0
+        self._running: dict[int, Launch] = {}
+        self._proxy_port = 0
         session.on_close(self._close)
 
     async def join(self, launch: Launch) -> list[str]:
@@ -51,12 +52,12 @@ class Network:
         if new := outside - self._stand_ins.keys():
             self._stand_in(new, await self._fetch(self._entering, new))
         launch.env = {**self._env, **launch.env}
-        self._running += 1
-        launch.on_end.append(self._leave)
+        self._running[id(launch)] = launch
+        launch.on_end.append(lambda: self._leave(launch))
         return self._entering
 
-    def _leave(self) -> None:
-        self._running -= 1
+    def _leave(self, launch: Launch) -> None:
+        del self._running[id(launch)]
         if self._proxy and not self._running:
             self._proxy.drop_connections()  # and with them, questions that nothing waits for any more
 
@@ -118,7 +119,7 @@ class Network:
                     if not self._proxy:
                         from duscode_sandbox.proxy import Proxy
 
-                        self._proxy = Proxy(self._session)
+                        self._proxy = Proxy(self._session, self._running.values())
                     self._proxy.take(client, port)
 
     def serves(self, port: int) -> bool:

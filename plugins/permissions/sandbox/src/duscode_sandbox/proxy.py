@@ -2,9 +2,11 @@
 
 import base64
 import ipaddress
+import math
 import re
 import socket
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from urllib.parse import SplitResult, unquote, urlsplit
 from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
@@ -12,7 +14,7 @@ import anyio
 from anyio.abc import SocketAttribute, SocketStream
 from anyio.streams.buffered import BufferedByteReceiveStream
 
-from duscode.api import Reach, Session
+from duscode.api import Launch, Reach, Session
 from duscode_sandbox.ports import is_ours
 
 _LONGEST_HEAD = 65536
@@ -24,8 +26,10 @@ class _Answers(dict[tuple[str, int], str]):
 
 
 class Proxy:
-    def __init__(self, session: Session) -> None:
-        self._session = session
+    def __init__(self, session: Session, running: Iterable[Launch]) -> None:
+        self._session, self._running = session, running
+        self._asking = 0
+        self._time_left: dict[anyio.CancelScope, float] = {}
         self._jobs: set[anyio.CancelScope] = set()
         self._locks: dict[tuple[str, int], anyio.Lock] = {}
         self._refusals: dict[str, str] = {}
@@ -59,11 +63,27 @@ class Proxy:
         answers = session.task.state(_Answers) if session.task else self._answers
         async with self._locks.setdefault(key, anyio.Lock()):  # a package manager opens many at once
             if key not in answers:
-                call = await session.call("connect", {"host": key[0], "port": port})
+                with self._timeouts_held():
+                    call = await session.call("connect", {"host": key[0], "port": port})
                 answers[key] = call.result.status if call.result else "stopped"
         if answers[key] != "ok":
             self._refusals[f"{host}:{port}"] = answers[key]
         return answers[key] == "ok"
+
+    @contextmanager
+    def _timeouts_held(self) -> Iterator[None]:
+        """The time that the user takes to answer is not the command's."""
+        for limit in [launch.limit for launch in self._running]:
+            if limit and limit not in self._time_left:
+                self._time_left[limit], limit.deadline = limit.deadline - anyio.current_time(), math.inf
+        self._asking += 1
+        try:
+            yield
+        finally:
+            self._asking -= 1
+            while self._time_left and not self._asking:
+                limit, left = self._time_left.popitem()
+                limit.deadline = anyio.current_time() + left
 
     async def _forward(self, client: SocketStream, port: int) -> None:
         if await self._allows("localhost", port):

@@ -60,7 +60,7 @@ class Bash(Tool[BashArgs]):
         capture, status = Capture(session, listener=_Live(call)), None
         try:
             async with process:
-                with anyio.move_on_after(seconds):
+                with anyio.move_on_after(seconds) as process.launch.limit:
                     async for chunk in process.read():
                         capture.write(chunk)
                     status = await process.wait()

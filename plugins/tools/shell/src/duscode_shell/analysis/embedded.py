@@ -5,52 +5,52 @@ from collections.abc import Iterator
 
 from duscode.programs import Deed
 
-_SQL_NOISE = re.compile(r"'[^']*'|--[^\n]*|/\*(?!!).*?(?:\*/|\Z)", re.DOTALL)
-_DESTROYS = re.compile(
-    r"\b(drop\s+\w|truncate\s+[\w\"`]|delete\s+(\w+\s+)?from\b|alter\s+\w|update\s+\S+(\s+\w+){0,2}\s+set\b"
+# Left to `re` to compile on first use: most commands need none of them.
+_SQL_NOISE = r"(?s)'[^']*'|--[^\n]*|/\*(?!!).*?(?:\*/|\Z)"
+_DESTROYS = (
+    r"(?im)\b(drop\s+\w|truncate\s+[\w\"`]|delete\s+(\w+\s+)?from\b|alter\s+\w|update\s+\S+(\s+\w+){0,2}\s+set\b"
     r"|replace\s+into\b|revoke\s|flush(all|db)\b|detach\s+delete\b)|^[ \t]*(del|unlink)\s|^[ \t]*\.restore\b"
-    r"|\.(drop\w*|delete(many|one)|remove|updatemany)\s*\(",
-    re.IGNORECASE | re.MULTILINE,
+    r"|\.(drop\w*|delete(many|one)|remove|updatemany)\s*\("
 )
-_INCLUDES = re.compile(r"^[ \t]*(\.read|\\ir?|source|\\\.)\s", re.IGNORECASE | re.MULTILINE)
+_INCLUDES = r"(?im)^[ \t]*(\.read|\\ir?|source|\\\.)\s"
 _SED_ADDRESS = r"(?:\d+(?:~\d+)?|\$|/(?:\\.|[^/\\])*/[IM]*|[+~]\d+)"
-_SED_COMMAND = re.compile(
-    rf"[\s;]*+(?:{_SED_ADDRESS}(?:\s*,\s*{_SED_ADDRESS})?)?[\s!]*"
+_SED_COMMAND = (
+    rf"(?s)[\s;]*+(?:{_SED_ADDRESS}(?:\s*,\s*{_SED_ADDRESS})?)?[\s!]*"
     r"(?:[sy](.)(?:\\.|(?!\1)[^\\])*\1(?:\\.|(?!\1)[^\\])*\1[gpiImM\d]*|[{}pPdDnNgGhHxz=F]|[lqQ]\s*\d*"
-    r"|[aic#][^\n]*(?:(?<=\\)\n[^\n]*)*|[:btT][^;\n]*|(?=[rRwW])|\Z)(?:([rRwW])\s*([^\n]+))?",
-    re.DOTALL,
+    r"|[aic#][^\n]*(?:(?<=\\)\n[^\n]*)*|[:btT][^;\n]*|(?=[rRwW])|\Z)(?:([rRwW])\s*([^\n]+))?"
 )
 _STRING = r"""(?:"((?:\\.|[^"\\\n])*)"|'((?:\\.|[^'\\\n])*)')"""
-_STARTS = re.compile(
+_STARTS = (
     r"\b(?:system|popen|Popen|run|call|check_call|check_output|getoutput|exec|execSync|spawn|spawnSync|shell_exec)"
     rf"\s*+\(?\s*+((?:[\[\s,]*+f?{_STRING})+)"
 )
-_OPENS = re.compile(
+_OPENS = (
     r"\b(open|Path|rmtree|remove|unlink|rm_rf|(?:read|write|append)File(?:Sync)?|rm(?:dir)?Sync|read|expanduser)"
     rf"\s*\(\s*(?:os\.path\.expanduser\()?{_STRING}(\)?\s*,\s*(?:mode=)?[\"'][wax]|\)\.(?:write|unlink))?"
 )
-_URL = re.compile(r"([a-z][a-z\d+.-]*)://(?:[^/@\s]*@)?(\[[^\]]*\]|[^/:?#\s]*)(?::(\d{1,5}))?(\S*)", re.IGNORECASE)
+_URL = r"(?i)([a-z][a-z\d+.-]*)://(?:[^/@\s]*@)?(\[[^\]]*\]|[^/:?#\s]*)(?::(\d{1,5}))?(\S*)"
 _DATABASES = ("postgres", "mysql", "mariadb", "mongodb", "redis", "mssql", "sqlserver", "oracle", "clickhouse", "jdbc")
-_PRODUCTION = re.compile(r"(?<![a-z])(prod|production|prd|live)(db)?(?![a-z])", re.IGNORECASE)
+_PRODUCTION = r"(?i)(?<![a-z])(prod|production|prd|live)(db)?(?![a-z])"
 _TASKS = {"deploy": Deed.DEPLOY, "publish": Deed.PUBLISH, "release": Deed.PUBLISH, "migrate": Deed.MIGRATE}
 _DATA_TASKS = frozenset(("push", "reset", "drop", "rollback", "wipe", "up", "down", "run", "load", "setup", "purge"))
 _LOOKING = frozenset((
     "check", "status", "dry", "generate", "gen", "create", "make", "new", "list", "notes", "validate", "plan", "diff",
     "help", "show", "lint",
 ))  # fmt: skip
-_FETCHES = re.compile(rf"\b(?:urlopen|urlretrieve|Request|fetch|get|post|put|patch|delete)\s*+\(\s*+f?{_STRING}")
+_FETCHES = rf"\b(?:urlopen|urlretrieve|Request|fetch|get|post|put|patch|delete)\s*+\(\s*+f?{_STRING}"
+_EXECUTES = rf"\.(?:exec\w*|query|raw|run|sql)\s*+\(\s*+(?:text\()?f?(?:\"\"(?=\")|''(?='))?{_STRING}"
 
 
 def sql_deed(sql: str) -> Deed | None:
-    bare = _SQL_NOISE.sub("''", sql)
-    return Deed.DESTROY_DATA if _DESTROYS.search(bare) else Deed.UNSEEN_SQL if _INCLUDES.search(bare) else None
+    bare = re.sub(_SQL_NOISE, lambda found: "''" if found[0][0] == "'" else " ", sql)
+    return Deed.DESTROY_DATA if re.search(_DESTROYS, bare) else Deed.UNSEEN_SQL if re.search(_INCLUDES, bare) else None
 
 
 def sed_files(script: str) -> list[tuple[bool, str]] | None:
     """The files that a script names, each after whether it is written. None when it may run commands."""
     files, done = [], 0
     while done < len(script):
-        if not (found := _SED_COMMAND.match(script, done)) or found.end() == done:
+        if not (found := re.compile(_SED_COMMAND).match(script, done)) or found.end() == done:
             return None
         files += [(found[2] in "wW", found[3])] if found[2] else []
         done = found.end()
@@ -65,14 +65,18 @@ def awk_only_prints(program: str) -> bool:
 
 def commands_in(code: str) -> Iterator[str]:
     """The commands that a short program spells out. What it computes is the sandbox's to contain."""
-    for found in _STARTS.finditer(code):
+    for found in re.finditer(_STARTS, code):
         words = [double or single for double, single in re.findall(_STRING, found[1])]
         yield words[0] if len(words) == 1 else " ".join("'" + word.replace("'", "") + "'" for word in words)
 
 
+def statements_in(code: str) -> Iterator[str]:
+    return (double or single for double, single in re.findall(_EXECUTES, code))
+
+
 def files_in(code: str) -> Iterator[tuple[str, str]]:
     """The use and the path of each file that a short program spells out."""
-    for function, double, single, writing in _OPENS.findall(code):
+    for function, double, single, writing in re.findall(_OPENS, code):
         deletes = function.startswith(("rm", "remove", "unlink"))
         yield "delete" if deletes else "write" if writing or function[0] in "wa" else "read", double or single
     yield from (
@@ -81,12 +85,12 @@ def files_in(code: str) -> Iterator[tuple[str, str]]:
 
 
 def addresses_in(code: str) -> Iterator[tuple[str, int | None, str]]:
-    return filter(None, (address(double or single) for double, single in _FETCHES.findall(code)))
+    return filter(None, (address(double or single) for double, single in re.findall(_FETCHES, code)))
 
 
 def task_deed(name: str) -> Deed | None:
     """What a script or a target such as `db:migrate` says of itself."""
-    if not re.fullmatch(r"[\w:.-]+", name):
+    if not re.fullmatch(r"[\w:.-]+", name) or re.search(r"[._](test|spec)\.\w", name):
         return None
     words = re.split(r"[\W_]+", name.lower())
     if _LOOKING.intersection(words) and "and" not in words:
@@ -101,14 +105,14 @@ def task_deed(name: str) -> Deed | None:
 
 def address(word: str) -> tuple[str, int | None, str] | None:
     """The host, port and path of a URL."""
-    if "://" not in word or not (found := _URL.fullmatch(word.removeprefix("jdbc:"))) or not found[2]:
+    if "://" not in word or not (found := re.fullmatch(_URL, word.removeprefix("jdbc:"))) or not found[2]:
         return None
     port = int(found[3]) if found[3] else {"http": 80, "https": 443}.get(found[1].lower())
     return found[2].strip("[]").lower().rstrip("."), port, found[4]
 
 
 def is_production(name: str) -> bool:
-    return bool(_PRODUCTION.search(name))
+    return bool(re.search(_PRODUCTION, name))
 
 
 def names_production_database(variable: str) -> bool:

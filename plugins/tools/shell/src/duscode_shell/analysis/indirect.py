@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING
 from duscode.api import Act, Effect, Reach, Run, Unknown, Write
 from duscode.effects import only_reads
 from duscode.programs import Deed
-from duscode_shell.analysis import embedded, marks
+from duscode_shell.analysis import embedded, marks, ours
 from duscode_shell.analysis.findings import TooLarge
 
 if TYPE_CHECKING:
@@ -83,6 +84,19 @@ def git_alias(call: "Invocation", name: str) -> None:
         call.found.following.remove(name)
 
 
+def stranger(call: "Invocation") -> None:
+    """A program that is not in the table: what its name says of it, and what it is handed to run."""
+    verb = next((word for word in call.sorted.operands[:1] if not re.search(r"[./\s]", word)), "")
+    if deed := embedded.task_deed(f"{call.name}:{verb}"):  # ./deploy.sh, or `ourtool publish`
+        call.deed(deed)
+    words = call.argv[1:]
+    # As in `aws-vault exec live -- terraform apply` or `retry git push`. It is a guess, so it never blocks.
+    starts = [n + 1 for n, word in enumerate(words[:-1]) if word in ("--", "exec", "run", "--command")]
+    for start in [0] * (len(words) > 1) + starts[:_MOST_FOLLOWED]:
+        if call.found.table.find(words[start]):
+            skim(call, call.name, shlex.join(map(marks.shown, words[start:])))
+
+
 def elsewhere(call: "Invocation", analyse: Callable[[], object]) -> None:
     """A command on a server or in a container. Its paths are not ours, but its deeds count."""
     with call.found.aside() as effects:
@@ -104,6 +118,10 @@ def inline_code(call: "Invocation", code: str) -> None:
     code = marks.tame(call.found.streamed(code))
     if marks.FETCHED in code:
         call.deed(Deed.RUN_FETCHED)
+    if ours.is_driven_by(code):
+        call.deed(Deed.RIGHTS)
+    if any(map(embedded.sql_deed, embedded.statements_in(code))):
+        call.deed(Deed.DESTROY_DATA)
     for script in embedded.commands_in(code):
         with call.found.aside() as effects:
             call.script(script)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal
 
 from duscode.api import Act, Run, Unknown
 from duscode.programs import Deed, is_harmless_variable
-from duscode_shell.analysis import embedded, indirect, marks, outputs, roles
+from duscode_shell.analysis import embedded, indirect, marks, ours, outputs, roles
 from duscode_shell.analysis.findings import Use
 from duscode_shell.analysis.options import Entry, Sorted, sort_arguments
 
@@ -64,7 +64,8 @@ class Invocation:
 
     @property
     def is_harmless(self) -> bool:
-        asks_for_help = self.traits & {"--help", "--version"} and "--" not in self.argv and len(self.argv) <= 4
+        asks = "--help" in self.traits or ("--version" in self.traits and len(self.argv) == 2)
+        asks_for_help = asks and "--" not in self.argv and len(self.argv) <= 4
         return "superuser" not in self.traits and bool("harmless" in self.traits or asks_for_help)
 
     def values(self, role: str) -> list[str]:
@@ -86,8 +87,8 @@ class Invocation:
         bare = not self.sorted.operands and not self.sorted.rest[1]
         if bare and "bare-installs" in self.traits and not self.traits & {"--help", "--version"}:
             self.traits.add("install")
-        if bare and "bare-lists" in self.traits:
-            self.traits.add("harmless")
+        if "ours" in self.traits and not ours.only_looks(self.argv[1:]):
+            self.traits.add("rights")
         if "local" in self.traits:
             self.traits -= {"network", *_DEEDS}
         if "looks" in self.traits:
@@ -101,13 +102,15 @@ class Invocation:
         variables = {name: marks.shown(value) for name, value in self.variables.items()}
         altered = not all(map(is_harmless_variable, variables, variables.values()))
         extent: Literal["reads", "known", "anything"] = "anything"
-        if self.directory in _SYSTEM and not altered and "runs" not in traits:
+        if plain := self.directory in _SYSTEM and not altered and "runs" not in traits:
             extent = "known" if "known" in traits else "reads" if traits & {"reads", "wraps"} else "anything"
         if "shell" in traits and not self.values("script") and "checks-syntax" not in traits:
             extent = "anything"
         given = self.shell.upstream if marks.is_unknown(self.stdin) else self.stdin or None
         argv = tuple(map(marks.shown, self.argv))
-        self.effect = Run(argv, self.place(self.shell, self.folder), variables, given, extent, by=self.by)
+        # In `python -m NAME`, the module is a part of its own, and decides.
+        inspects = plain and ("inspects" in traits or ("interprets" in traits and self.sorted.rest[0] == "command"))
+        self.effect = Run(argv, self.place(self.shell, self.folder), variables, given, extent, inspects, by=self.by)
         # A wrapper such as `timeout` is not a part of its own: the command inside it is.
         inside = self.values("script") or (self.sorted.rest[0] == "command" and "lists" not in traits)
         if not ("wraps" in traits and inside) or self.directory not in _SYSTEM or traits & {"runs", "known"}:
@@ -124,16 +127,14 @@ class Invocation:
         elif "hidden" in self.traits:
             self.found.hidden(f"what {self.name} is to do is known only when it runs", self.effect)
         elif not entry and not self.is_harmless and "--dry-run" not in self.argv:
-            verb = next((word for word in self.sorted.operands[:1] if not re.search(r"[./\s]", word)), "")
-            if deed := embedded.task_deed(f"{self.name}:{verb}"):  # ./deploy.sh, or `ourtool publish`
-                self.deed(deed)
+            indirect.stranger(self)
         if self.directory not in _SYSTEM:
             self.follow(self.argv[0], self.argv[1:], needs_shebang=True)
 
     def _check_variables(self) -> None:
         for name, value in self.variables.items() if not self.by else ():
             if _HOLDS_COMMAND.fullmatch(name) and value not in ("", "cat", "true", ":"):
-                self.script(value)
+                self.script(value, inherits=False)
             elif name in _HOLDS_PATH:
                 self.file(value, "read")
             elif name.startswith("GIT_CONFIG_"):
@@ -158,8 +159,8 @@ class Invocation:
         shell = self.shell if "builtin" in self.traits else self._new_shell(self.shell.child())
         return Invocation(shell, argv, self.variables, self.effect if covered else None).run()
 
-    def script(self, text: str, arguments: Sequence[str] = (), here: bool = False) -> str:
-        """Shell text that this one runs, in a new shell or `here`."""
+    def script(self, text: str, arguments: Sequence[str] = (), here: bool = False, inherits: bool = True) -> str:
+        """Shell text that this one runs, in a new shell or `here`. A variable's own command must not inherit it."""
         text = marks.tame(self.found.streamed(text))
         if marks.FETCHED in text:
             self.deed(Deed.PIPE_TO_SHELL)
@@ -171,7 +172,7 @@ class Invocation:
         shell = self.shell.child()
         kept = {name: values for name, values in shell.variables.items() if name.endswith(".")}
         shell.variables = kept | {name: (value,) for name, value in self.variables.items()}
-        shell.exported = set(self.variables)
+        shell.exported = {name for name in self.variables if inherits or not _HOLDS_COMMAND.fullmatch(name)}
         shell.stdin = "" if text == self.stdin else self.stdin
         shell.set_arguments(arguments)
         return self._new_shell(shell).script(text)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from duscode.api import Reach, Unknown
 from duscode.programs import Deed
-from duscode_shell.analysis import embedded, indirect, marks, searching
+from duscode_shell.analysis import embedded, indirect, marks, ours, searching
 
 if TYPE_CHECKING:
     from duscode_shell.analysis.invocation import Invocation
@@ -209,8 +209,10 @@ def _file_command(call: "Invocation", argv: list[str]) -> None:
     call.file(argv[0], "read", False)
     if call.traits & {"shell", "builtin"}:
         call.follow(argv[0], argv[1:])
-    elif marks.FETCHED in (call.found.content(argv[0], call.folder) or ""):
+    elif marks.FETCHED in (code := call.found.content(argv[0], call.folder) or ""):
         call.deed(Deed.RUN_FETCHED)
+    elif ours.is_driven_by(code):
+        call.deed(Deed.RIGHTS)
     name = os.path.basename(argv[0])
     call.output = call.command([name if not marks.ANY.search(argv[0]) else "script", *argv[1:]])
 
@@ -262,6 +264,10 @@ def _copy(call: "Invocation", role: str, word: str) -> None:
         call.found.add(Reach(marks.shown(host), by=call.effect))
         if role != "source" and not call.is_harmless:
             call.deed(Deed.SERVER)
+    elif role == "source" and "symbolic" in call.traits and "from-here" not in call.traits:
+        link = "".join(call.values("target-folder") or call.values("target"))  # which its text is relative to
+        is_folder = call.values("target-folder") or os.path.isdir(os.path.join(call.folder, link))
+        call.file(os.path.join(link if is_folder else os.path.dirname(link), word), "read")
     elif role == "source":
         call.file(word, "read")
         if "moves" in call.traits:

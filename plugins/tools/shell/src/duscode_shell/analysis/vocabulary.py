@@ -17,8 +17,8 @@ TRAITS = frozenset((
     "tree", "in-place", "moves", "mirrors", "packs", "saves", "writes-here", "index-only", "lists", "fetches",
     "fetches-programs", "shell", "interprets", "inline", "from-input", "checks-syntax", "builtin", "exports", "joins",
     "appends", "searches", "assigns", "options-first", "long-options", "bare-options", "mode-first", "bare-installs",
-    "bare-lists", "pattern", "silent", "filters", "names-only", "prints-names", "prints-setup", "follows", "hidden",
-    "short-version",
+    "pattern", "silent", "filters", "names-only", "prints-names", "prints-setup", "follows", "hidden",
+    "short-version", "inspects", "ours", "symbolic", "from-here",
     *(deed.name.lower() for deed in Deed),
 ))  # fmt: skip
 

@@ -98,6 +98,7 @@ ROWS = (
     P("ftp|sftp|lftp|ngrok|cloudflared|sendmail|mail|ssh-copy-id", "network server", "text*"),
     P("ssh|mosh|autossh", "network remote", "host remote-script",
       {"text": "-p -l -o -i -F -J -L -R -D -b -c -m -E -W -S -O"}),
+    P("chroot|gosu|su-exec", "", "text command"),
     P("sshpass", "", "command", {"text": "-p", "read": "-f"}),
     P("ssh-keygen", "", "text*", {"write": "-f", "text": "-t -b -C -N"}),
     P("ssh-add", "reveal", "path*", flags={"harmless": "-l -L"}),
@@ -105,7 +106,8 @@ ROWS = (
     P("gpg|gpg2", flags={"reveal": "-d --decrypt --export-secret-keys --export-secret-subkeys --delete-secret-keys"}),
     P("pass|gopass|op|bw|lpass|secret-tool|keyring|vault|doppler|infisical|sops", "reveal", "text*"),
     P("security", "outside", "text*", words={"reveal": "find-*-password dump-keychain export"}),
-    P("ssh-agent|dircolors", "prints-setup", "text*"),
+    P("dircolors", "prints-setup", "text*"),
+    P("ssh-agent", "prints-setup", "command", {"text": "-a -t"}),
     P("pyenv|rbenv|nodenv|direnv|fnm|mise|zoxide|conda|micromamba|brew|opam init|hook|env|export|activate|shellenv"
       "|shell.*|shell", "prints-setup", "text*"),
 
@@ -115,11 +117,6 @@ ROWS = (
     P("apt-cache|dpkg-query|ldconfig", "", "text*"),
     P("dpkg|rpm", "install", "path*", flags={"looks": "-l -L -s -S -q --list --status"}),
 
-    P("dus|duscode", "rights", "text*", flags={"harmless": "-h"}),
-    P("dus|duscode version|help|ping|map|instructions|doctor|why|cost|audit", "", "text*"),
-    P("dus|duscode models|providers|permissions|plugins|mcp|skills|schedule|memory|sessions|team|config",
-      "rights bare-lists", "text*"),
-    P("dus|duscode models|providers|permissions|plugins|mcp|skills|schedule|memory|sessions list|check|explain", "",
-      "text*"),
+    P("dus|duscode*", "ours", "text*"),
 )
 # fmt: on

@@ -69,7 +69,8 @@ ROWS = (
     P("rimraf|trash|trash-put|del-cli", "known tree", "delete*"),
     P("cp", "known silent", "source* target", _COPY, {"tree": "-r -R -a --recursive --archive", "runs": "-s -l"}),
     P("mv", "known silent moves", "source* target", _COPY),
-    P("ln|link", "silent", "source* target", _COPY),  # what is done through the link cannot be followed
+    # What is done through the link cannot be followed.
+    P("ln|link", "silent", "source* target", _COPY, {"symbolic": "-s --symbolic", "from-here": "-r --relative"}),
     P("install", "known silent", "source* target", _COPY | {"text": "-m -o -g --mode"}),
     P("chmod|chown|chgrp|chattr|setfacl", "known silent mode-first", "text change*",
       flags={"tree": "-R --recursive"}),
