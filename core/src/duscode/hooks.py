@@ -248,8 +248,8 @@ class Hooks:
         """The model calls a tool that is not known, or searches with no `name`. Wait here for tools still loading."""
 
     @_spec
-    async def before_approval(self, call: Call) -> Iterable[Offer | View]:
-        """The gate asks about a call. Offers and views are added to the approval."""
+    async def before_approval(self, call: Call) -> Iterable[Offer | View | Hold]:
+        """The gate asks about a call. Offers and views are added to the approval; a `Hold` spares the question."""
 
     @_spec
     async def before_call(self, call: Call) -> Iterable[Hold | Note]:

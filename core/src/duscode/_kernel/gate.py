@@ -20,7 +20,7 @@ from duscode.effects import (
     Write,
 )
 from duscode.events import Asked, Option
-from duscode.hooks import Offer
+from duscode.hooks import Hold, Offer
 from duscode.messages import Result
 from duscode.tools import Call, Tool
 
@@ -94,6 +94,8 @@ async def admit(call: Call, tool: Tool[Any], args: BaseModel) -> Result | None:
         return Result(status="denied", text=f"Denied: {decision.reason}. Do not try another way to do the same.")
     preview = await tool.preview(args, call)
     extras = await call.session.hooks.gather("before_approval", call=call)
+    if hold := next((extra for extra in extras if isinstance(extra, Hold)), None):
+        return Result(status="held", text=hold.reason)
     offers = {f"offer-{n}": extra for n, extra in enumerate(e for e in extras if isinstance(e, Offer))}
     answer = await call.session.ask(
         Asked(
