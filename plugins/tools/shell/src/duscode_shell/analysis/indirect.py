@@ -19,6 +19,11 @@ if TYPE_CHECKING:
 
 _OF_THIS_CHECKOUT = (Deed.INSTALL, Deed.OUTSIDE, Deed.DISCARD, Deed.CLEAN, Deed.CLEAN_IGNORED)
 _MOST_FOLLOWED = 4
+#: Programs whose names, unlike `render` or `init`, no other program takes as a subcommand of its own.
+_NEVER_VERBS = (
+    "git", "gh", "sudo", "bash", "sh", "python", "python3", "npm", "npx", "pnpm", "yarn", "cargo", "docker", "kubectl",
+    "helm", "terraform", "aws", "gcloud", "az", "psql", "mysql",
+)  # fmt: skip
 
 
 def _grave(call: "Invocation", effects: list[Effect]) -> list[Effect]:
@@ -93,7 +98,7 @@ def stranger(call: "Invocation") -> None:
     # As in `aws-vault exec live -- terraform apply` or `retry git push`. It is a guess, so it never blocks.
     starts = [n + 1 for n, word in enumerate(words[:-1]) if word in ("--", "exec", "run", "--command")]
     for start in [0] * (len(words) > 1) + starts[:_MOST_FOLLOWED]:
-        if call.found.table.find(words[start]):
+        if words[start] in _NEVER_VERBS or (call.argv[start] == "--" and call.found.table.find(words[start])):
             skim(call, call.name, shlex.join(map(marks.shown, words[start:])))
 
 
