@@ -30,7 +30,8 @@ sys.addaudithook(lambda event, args: event == "compile" and args[1] == "<string>
 sys.dont_write_bytecode = True
 from library import *
 count, sys.dont_write_bytecode = len(compiled), False
-re.compile("hunter2-made-later")
+re.compile("hunter2".upper())
+re.search("a (literal)", "")
 precompiled.save()
 found = [WORDS.search("un été").groupdict(), BYTES.findall(b"a\xffb") == [b"\xff"], WORDS.flags, repr(Pair(1))]
 found += [repr(Point(1)), Point(1) < Point(2), str(eval(Later.__forward_code__)), re.Scanner([("a", 1)]).scan("ab")]
@@ -60,11 +61,12 @@ def test_a_changed_module_is_not_served_its_old_values(tmp_path):
     assert launch(tmp_path, default=7)[1] == expected(7)
 
 
-def test_only_the_patterns_of_imports_are_kept(tmp_path):
+def test_a_pattern_that_is_made_from_data_is_not_kept(tmp_path):
     launch(tmp_path)
     kept = (tmp_path / "kept").read_bytes()
     assert b"(?P<first>" in kept
-    assert b"hunter2" not in kept
+    assert b"a (literal)" in kept
+    assert b"HUNTER2" not in kept
 
 
 @pytest.mark.parametrize("damage", [lambda kept: b"", lambda kept: kept[:-99], lambda kept: kept.replace(b"x", b"y")])

@@ -69,7 +69,7 @@ class Precompiled:
         if kept := self._entries.get(arguments):
             return marshal.loads(kept)
         made = make(*arguments)
-        if _importing():  # a pattern that is made later may hold a secret
+        if _is_program_text(arguments[0]):
             self._entries[arguments] = marshal.dumps(made)
         return made
 
@@ -91,8 +91,12 @@ def _checksum(content: bytes) -> bytes:
     return zlib.crc32(content, zlib.crc32(sys.version.encode())).to_bytes(4)
 
 
-def _importing() -> bool:
+def _is_program_text(source: object) -> bool:
+    """Whether an import made it, or a caller has it as a constant. Any other pattern may hold a secret."""
     frame = sys._getframe().f_back
-    while frame and (frame.f_code.co_name != "<module>" or frame.f_globals.get("__name__") == "__main__"):
+    while frame:
+        importing = frame.f_code.co_name == "<module>" and frame.f_globals.get("__name__") != "__main__"
+        if importing or any(source is value for value in (*frame.f_code.co_consts, *frame.f_globals.values())):
+            return True
         frame = frame.f_back
-    return frame is not None
+    return False
