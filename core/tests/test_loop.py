@@ -148,6 +148,17 @@ def test_a_crashing_essential_plugin_holds_the_work_until_the_user_decides(dus, 
     assert len(dus.model.requests) == (outcome == "done")
 
 
+def test_a_full_disk_is_not_blamed_on_the_plugin_that_met_it(dus):
+    def before_step():
+        raise OSError(28, "No space left on device")
+
+    dus.expect_crashes = True
+    dus.add(plugin(before_step=before_step), essential=True)
+    ran = dus.run("Go")
+    assert (ran.report.outcome, ran.of("question.asked"), dus.model.requests) == ("error", [], [])
+    assert "Make room" in ran.report.reason
+
+
 def test_an_empty_reply_is_a_fault_that_is_explained(dus):
     dus.model.otherwise = Reply()
     report = dus.run("Go").report

@@ -6,6 +6,7 @@ import re
 import ssl
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import anyio
@@ -43,6 +44,7 @@ class _Connections:
 
     def __init__(self) -> None:
         self._transports: dict[tuple[object, ...], httpx.AsyncHTTPTransport] = {}
+        self.parse = lru_cache(32)(httpx.URL)  # every step goes to the same address
 
     def to(self, url: httpx.URL, env: Mapping[str, str], link: Link) -> httpx.AsyncHTTPTransport:
         proxy = link.proxy or proxy_for(url, env)
@@ -118,10 +120,11 @@ async def open_response(
     sent = {"user-agent": "duscode", "content-type": "application/json", **headers}
     place = re.sub(r"//[^/]*@|\?.*", lambda found: "//" * found[0].startswith("//"), url)  # no credentials
     try:
+        shared = session.engine.state(_Connections, connections)
         request = httpx.Request(
-            "POST" if body else "GET", url, headers=sent, content=body, extensions={"timeout": timeout}
+            "POST" if body else "GET", shared.parse(url), headers=sent, content=body, extensions={"timeout": timeout}
         )
-        transport = session.engine.state(_Connections, connections).to(request.url, session.env, link)
+        transport = shared.to(request.url, session.env, link)
         response = await transport.handle_async_request(request)
         try:
             if response.status_code >= 300:

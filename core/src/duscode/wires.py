@@ -22,6 +22,8 @@ from duscode.views import Card, Table
 
 Json = dict[str, Any]
 MOST_PAGES = 50
+STALL_SECONDS = 900.0  # of nothing but keep-alives
+_KEEP_ALIVES = ("ping", "keepalive", "heartbeat")
 _MOST_CONTINUATIONS = 8
 _ROOM_TO_REPLY = 256  # tokens
 _NAME = re.compile(r"[a-zA-Z_][a-zA-Z0-9_-]{0,63}")
@@ -169,7 +171,7 @@ class Assembler:
         return False
 
     def add(self, event: ServerEvent) -> bool:
-        if event.name in ("ping", "keepalive", "heartbeat"):
+        if event.name in _KEEP_ALIVES:
             return False
         if event.data.strip() == "[DONE]":
             return self.done()
@@ -366,9 +368,16 @@ class Wire:
                     f"{self.endpoint.name} answered with a web page. Check its base URL.", http_status=404
                 )
             events = server_events(response)
-            async for event in events:
-                if assembler.add(event):
-                    break
+            with anyio.move_on_after(STALL_SECONDS) as stall:
+                async for event in events:
+                    if assembler.add(event):
+                        break
+                    later = anyio.current_time() + STALL_SECONDS
+                    if event.name not in _KEEP_ALIVES and later - stall.deadline > STALL_SECONDS / 100:
+                        stall.deadline = later  # not at every piece, since each move sets a timer
+            if stall.cancelled_caught:
+                advice = "Continue later with -c, or choose another model with -m."
+                raise ProviderError(f"{self.endpoint.name} sent only keep-alives for {STALL_SECONDS:g} s. {advice}")
             with anyio.move_on_after(0.1):  # reading to the end keeps the connection for the next step
                 async for _ in events:
                     pass

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 GROUP = "duscode.plugins"
 ESSENTIAL_GROUP = "duscode.essential"  # in metadata, so that it is known even when the import fails
 _PROTECTIONS = ("permission_rules", "secrets", "confine")
+_FULL_DISK = ("No space left", "disk is full", "quota exceeded")
 
 
 class Implementation(NamedTuple):
@@ -26,8 +27,8 @@ class Implementation(NamedTuple):
     wants: tuple[str, ...]
 
     def __call__(self, arguments: Mapping[str, Any]) -> Any:
-        answer = self.function(*[arguments[name] for name in self.wants])
-        return list(answer) if isinstance(answer, GeneratorType) else answer
+        answer = self.function(*map(arguments.__getitem__, self.wants))
+        return list(answer) if type(answer) is GeneratorType else answer
 
 
 class _EntryPoints(ExtensionManager[object]):
@@ -126,7 +127,8 @@ class Dispatcher:
         answers = []
         for implementation in self._active(hook, arguments):
             try:
-                answers += [(implementation.plugin, item) for item in _listed(implementation(arguments))]
+                if (answer := implementation(arguments)) is not None:
+                    answers += [(implementation.plugin, item) for item in _listed(answer)]
             except Exception as error:
                 self._crashed_in(hook, implementation.plugin, error)
         return answers
@@ -180,6 +182,8 @@ class Dispatcher:
         """Why work cannot go on: an essential plugin crashed, and the user will not go on without it."""
         while self._blocking:
             plugin, problem = self._blocking.popitem()
+            if any(words in problem for words in _FULL_DISK):  # no fault of the plugin's, so no reason to waive it
+                return f"The disk is full, so '{plugin}' cannot keep its records. Make room, then continue with -c."
             title = f"The essential plugin '{plugin}' failed: {problem}"
             options = [
                 Option(id="stop", label="Stop", recommended=True),

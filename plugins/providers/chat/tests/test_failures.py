@@ -145,6 +145,18 @@ def test_silence_times_out(chat, stalled):
         chat.do(listen, chat.session)
 
 
+@pytest.mark.parametrize("ping", [b": ping\n\n", b"event: ping\ndata: {}\n\n"])
+def test_keep_alives_alone_do_not_hold_a_task_for_ever(chat, monkeypatch, ping):
+    def chunks():
+        yield PIECE
+        while not threading.Event().wait(0.02):
+            yield ping
+
+    monkeypatch.setattr("duscode.wires.STALL_SECONDS", 0.2)
+    chat.server.script(Raw(chunks()))
+    assert "only keep-alives" in chat.run("Go").report.reason
+
+
 def test_an_empty_reply_is_a_fault_to_explain(chat):
     chat.server.otherwise = sse({"choices": [{"delta": {"content": ""}, "finish_reason": "stop"}]})
     report = chat.run("Go").report

@@ -1,10 +1,8 @@
 """Ten working habits that the engine enforces. Each is a module of hooks, with a switch under `judgement`."""
 
 from importlib import import_module
-from types import ModuleType
 
 from duscode.api import Habit, hook
-from duscode.hooks import Hooks
 
 _MODULES = {"cleanStop": "clean_stop"}
 _NAMES = (
@@ -20,7 +18,4 @@ def habits() -> list[Habit]:
 
 def _habit(name: str) -> Habit:
     module = import_module(f"duscode_judgement.{_MODULES.get(name, name)}")
-    # Registering inspects every attribute, and at each start of dus, so it is given the hooks alone.
-    hooks = ModuleType(name)
-    vars(hooks).update({key: value for key, value in vars(module).items() if key in vars(Hooks)})
-    return Habit(name, module.__doc__ or "", hooks)
+    return Habit(name, module.__doc__ or "", module)
