@@ -330,3 +330,32 @@ def test_a_command_can_be_undone_after_duscode_was_killed_during_it(dus):
         ["b.txt"],
     )
     assert [(root / "repo" / name).read_text() for name in ("a.txt", "b.txt")] == ["old", "mine"]
+
+
+KILLED_AFTER_WRITING = """
+import os, sys
+from pathlib import Path
+from duscode.api import Allow, hook
+from duscode.testing import Harness, call
+import duscode_undo.recorder
+
+class Permissive:
+    @hook
+    def permission_rules(self):
+        return [lambda effect, call: Allow("a test")]
+
+duscode_undo.recorder.Recorder.end = lambda *_: os.kill(os.getpid(), 9)
+dus = Harness(Path(sys.argv[1]))
+dus.use("undo", "files")
+dus.add(Permissive())
+dus.write("a.txt", "never committed")
+dus.run("go", call("edit_file", path="a.txt", old_text="never", new_text="not"))
+"""
+
+
+def test_an_edit_can_be_undone_after_duscode_was_killed_before_it_was_recorded(dus):
+    (root := dus.root / "killed").mkdir()
+    assert subprocess.run([sys.executable, "-c", KILLED_AFTER_WRITING, root], check=False).returncode == -9
+    assert (root / "repo/a.txt").read_text() == "not committed"
+    dus.cli("undo", "--yes", cwd=root / "repo", env=dus.env | {"HOME": str(root / "home")})
+    assert (root / "repo/a.txt").read_text() == "never committed"

@@ -35,7 +35,7 @@ def _records(session: Session) -> list["Record"]:
     return [
         record
         for record in newest_first(session)
-        if record.steps or record.running or record.end_at or record.kind == "restore"
+        if record.steps or record.cut_off or record.end_at or record.kind == "restore"
     ]
 
 
@@ -66,7 +66,7 @@ async def _undo(session: Session, args: UndoArgs) -> Output:
         return await _restore(session, [record for record in records if record.id in records[0].reverts], args)
     if not args.id:
         tasks = [record for record in _own(session, records) if record.kind == "task" and not record.undone]
-        worked = [record for record in tasks if record.running or _did_work(record)]
+        worked = [record for record in tasks if record.cut_off or _did_work(record)]
         return await _restore(session, (worked or tasks)[:1], args)
     target = _named(records, args.id)
     later = [] if args.only or target.kind == "restore" else records[: records.index(target)]

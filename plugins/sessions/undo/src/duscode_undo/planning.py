@@ -29,6 +29,10 @@ async def make_plan(session: Session, records: Sequence[Record], force: bool) ->
     """`records` come newest first."""
     plan, history = Plan(Store(session)), dict[str, list[Step]]()
     for record in records:
+        if record.pending:
+            from duscode_undo.recovery import add_pending
+
+            await add_pending(session, record)
         if record.running:
             from duscode_undo.recovery import add_unreported
 

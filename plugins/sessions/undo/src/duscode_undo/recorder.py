@@ -57,6 +57,7 @@ class Recorder:
         self._ignores: dict[Path | None, Ignores] = {None: Ignores(self.store)}
         self._followed: dict[str, bool] = {}
         self._windows: dict[Call, Window] = {}
+        self._pending: dict[Call, list[Step]] = {}
         self._lock = anyio.Lock(fast_acquire=True)
         self._in_background = self.finished = False
 
@@ -75,7 +76,14 @@ class Recorder:
         versions = {path: await self._version(path) for path in paths if await self.follows(path)}
         removed = [str(effect.path) for effect in call.effects if isinstance(effect, Write) and effect.deletes]
         brings_in = any(place.removeprefix(self.root) not in versions and self._is_old(place) for place in removed)
+        if versions and not command:  # written down first, since a kill or a full disk may come before `end`
+            at = self.session.log.leaf
+            self._pending[call] = [Step(path, before, before, at=at) for path, before in versions.items()]
+            self._save_pending()
         self._windows[call] = Window(versions, command, brings_in)
+
+    def _save_pending(self) -> None:
+        self._open_record().set(pending=[step for steps in self._pending.values() for step in steps])
 
     def _is_old(self, place: str) -> bool:
         return os.path.lexists(place) and os.lstat(place).st_mtime < self.task.message.time - _CLOCK_LAG / 1e9
@@ -99,6 +107,8 @@ class Recorder:
             call.changed += sorted({self.store.root / path for path in made}.difference(call.changed))
             if window.command and self.record:
                 self.record.set(running="")
+            if self._pending.pop(call, None):
+                self._save_pending()
 
     async def finish(self) -> None:
         try:
@@ -110,7 +120,7 @@ class Recorder:
                 if not self.session.owner and (card := change_card(record)):
                     self.session.show(card)
                 await prune(self.store, self.limits)
-            elif record:
+            elif record and not record.cut_off:
                 if record.tree:
                     await self.store.release([record.id])
                 record.file.unlink(missing_ok=True)

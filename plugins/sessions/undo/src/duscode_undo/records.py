@@ -55,6 +55,7 @@ class Record:
     conflicts: int = 0  # that a restore left as they were
     running: str = ""  # a command that never reported
     since: int = 0  # when it started, in nanoseconds
+    pending: list[list[Any]] = field(default_factory=list)  # steps that tools began and never reported
     unseen: list[str] = field(default_factory=list)  # what the snapshot did not follow
     steps: dict[str, list[Step]] = field(default_factory=dict)
     undone: bool = False
@@ -65,6 +66,11 @@ class Record:
     @property
     def id(self) -> str:
         return self.file.stem.partition("-")[2]
+
+    @property
+    def cut_off(self) -> bool:
+        """Whether it may have changed more than its steps say."""
+        return bool(self.running or self.pending)
 
     @property
     def versions(self) -> list[str]:
@@ -186,6 +192,10 @@ async def prune(store: Store, limits: Limits) -> None:
             await Store(store.session, git_dir).release(record.id for record in stale if record.git_dir == git_dir)
     for record in stale:
         record.file.unlink(missing_ok=True)
+    for index in store.home.glob("index-*"):  # of a snapshot that was killed
+        with suppress(FileNotFoundError):
+            if index.stat().st_ctime < time.time() - 3600:
+                index.unlink()
     for home in unused:
         if not any(home.glob("*.jsonl")):
             shutil.rmtree(home, ignore_errors=True)

@@ -1,16 +1,35 @@
-"""Finds what a command changed when Duscode was killed before the command could report."""
+"""Finds what a call changed when a kill or a full disk kept it from reporting."""
 
+import math
 import os
 from pathlib import Path
 
 from duscode.api import Session
 from duscode_undo import UndoSettings
 from duscode_undo.ignores import Ignores
+from duscode_undo.recorder import save_version
 from duscode_undo.records import Record, Step
 from duscode_undo.store import ABSENT, Store, blob_of, git_mode, is_folder, mode_of
 from duscode_undo.tree import Tree
 
 _SLACK = 30_000_000  # nanoseconds by which the last sign of life may lag behind a change
+_WRITING = 1_000_000_000  # nanoseconds within which a tool writes the files that it named
+
+
+async def add_pending(session: Session, record: Record) -> None:
+    store, most_mb = Store(session), session.settings(UndoSettings).undo.max_file_mb
+    deadline = record.file.stat().st_mtime_ns + _WRITING
+    for step in (Step(*pending) for pending in record.pending):
+        if record.start_at <= step.at < (record.end_at or math.inf):
+            now, sure = await save_version(store, step.path, most_mb), _changed_at(store.root / step.path) <= deadline
+            doubt = "" if sure else "Duscode was cut off while changing it, and it may have changed since"
+            last = record.steps.get(step.path, [None])[-1]
+            if now != step.before and not (last and last.after == now):
+                record.merge(step._replace(after=now, doubt=doubt))
+
+
+def _changed_at(place: Path) -> int:
+    return next(p for p in (place, *place.parents) if os.path.lexists(p)).lstat().st_ctime_ns
 
 
 async def add_unreported(session: Session, record: Record) -> None:
@@ -37,7 +56,6 @@ async def add_unreported(session: Session, record: Record) -> None:
             before = f"120777:{blob_of(before)}"
         if before != now:
             place = store.root / path
-            changed = next(p for p in (place, *place.parents) if os.path.lexists(p)).lstat().st_ctime_ns
-            sure = record.since <= changed <= last_alive and place.is_relative_to(Path(record.folder))
+            sure = record.since <= _changed_at(place) <= last_alive and place.is_relative_to(Path(record.folder))
             doubt = "" if sure else "Duscode was killed during a command, and this may have changed apart from it"
             record.merge(Step(path, before, now, record.running, doubt))

@@ -108,7 +108,7 @@ class SessionSnapshots:
         own = [record for record in tasks if record.session == session.id or record.file.name in names]
         # A message that steered a task lies in the middle of that task's record.
         parts = [record if record.task >= since else Record.read(record.file, since, record.end_at) for record in own]
-        records = [record for record in parts if record.steps or (record.running and record.task >= since)]
+        records = [record for record in parts if record.steps or (record.cut_off and record.task >= since)]
         return await restore(session, records, yes=yes, force=force) if records else None
 
 
