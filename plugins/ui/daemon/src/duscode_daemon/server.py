@@ -21,6 +21,7 @@ from duscode_daemon.post import Post
 from duscode_daemon.relayed import RelayedTerminal, read_frame
 from duscode_daemon.status import Status
 from duscode_daemon.upkeep import Diary, idle_seconds, unload_idle
+from duscode_daemon.warming import warm_up
 
 SWEEP_SECONDS = 30.0
 
@@ -40,6 +41,7 @@ class Daemon:
     async def run(self) -> None:
         engine = self._engine
         engine.on_close(self._leave)  # last, when every session is closed
+        await warm_up(engine)
         engine.reside()
         self._diary.write(
             f"Duscode {self._status.version} is listening on {self._post.path}, as process {os.getpid()}."
