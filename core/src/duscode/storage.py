@@ -34,8 +34,10 @@ def write_atomically(path: Path, content: bytes, *, private: bool = False, sync:
             if sync:
                 os.fsync(descriptor)
         os.replace(draft, target)
-    except BaseException:
+    except BaseException as error:
         os.unlink(draft)
+        if isinstance(error, OSError):
+            error.filename = str(path)
         raise
     if sync:
         with _opened(folder) as directory:
@@ -52,18 +54,21 @@ def read_json(path: Path, version: int = 1) -> dict[str, Any]:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from error
 
 
-def parse_json(content: bytes, path: Path, version: int = 1) -> dict[str, Any]:
+def parse_json(content: bytes, path: Path, version: int | None = 1) -> dict[str, Any]:
+    """`version` is None for a format that is not ours."""
     try:
         data = json.loads(content) if content.strip() else {}
     except json.JSONDecodeError as error:
         where = f"{path}, line {error.lineno}, column {error.colno}"
         advice = "JSON takes straight double quotes, and no comments or trailing commas."
         raise UsageError(f"{where}: {error.msg}. {advice} The file was left as it is.") from error
+    except RecursionError as error:
+        raise UsageError(f"{path} is nested too deeply to read. The file was left as it is.") from error
     except UnicodeDecodeError as error:
         raise UsageError(f"{path} is not UTF-8. Save it as UTF-8; it was left as it is.") from error
     if not isinstance(data, dict):
         raise UsageError(f"{path} must hold one JSON object, in braces.")
-    if (found := data.pop("version", version)) not in range(1, version + 1):
+    if version and (found := data.pop("version", version)) not in range(1, version + 1):
         raise UsageError(f"{path} has format version {found!r}; this Duscode reads {version}. Update Duscode.")
     return data
 

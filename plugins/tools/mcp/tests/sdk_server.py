@@ -4,7 +4,10 @@ import os
 import secrets
 import sys
 import time
+from pathlib import Path
 
+import anyio
+from mcp.server.auth.middleware.auth_context import get_access_token
 from mcp.server.auth.provider import AccessToken, AuthorizationCode, construct_redirect_uri
 from mcp.server.auth.settings import AuthSettings, ClientRegistrationOptions
 from mcp.server.mcpserver import Context, MCPServer
@@ -60,6 +63,25 @@ async def grow(context: Context) -> str:
     server.add_tool(lambda: "fresh", name="sprout")
     await context.notify_tools_changed()
     return "grown"
+
+
+@server.tool()
+def pid() -> int:
+    return os.getpid()
+
+
+@server.tool()
+async def stall(mark: str) -> None:
+    Path(mark).touch()
+    try:
+        await anyio.sleep(300)
+    finally:
+        Path(mark).unlink()
+
+
+@server.tool()
+def my_token() -> str:
+    return get_access_token().token
 
 
 server.run("streamable-http", port=port) if port else server.run()

@@ -1,4 +1,5 @@
 import json
+import re
 import socket
 import subprocess
 import sys
@@ -7,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
+import psutil
 import pytest
 
 from duscode.api import MASK, Secret, hook
@@ -130,5 +132,72 @@ def test_an_oauth_login_lasts(dus):
         login = pool.submit(dus.command, "mcp login remote")
         httpx.get(dus.wait_for("notice.given")["text"].split()[-1], follow_redirects=True, trust_env=False)
         assert login.result()["status"] == 0
-        assert dus.cli("mcp", "restart", "remote").stdout == "remote: 2 tools\n"
+        assert dus.cli("mcp", "restart", "remote").stdout == "remote: 5 tools\n"
+        assert dus.call("mcp__remote__my_token").text == MASK
+        logins = dus.home / ".duscode/mcp-logins.json"
+        assert logins.stat().st_mode & 0o777 == 0o600 and "access_token" in logins.read_text()
+        dus.session = dus.open(mcpServers={"remote": {"disabled": True}})
+        token = re.search(r"access_token\W+(\w+)", logins.read_text())[1]
+        assert dus.session.redactor(token) == MASK
     assert "Removed" in dus.command("mcp remove remote")["view"]["text"]
+    assert token not in logins.read_text()
+
+
+def test_a_shared_server_lasts_until_no_session_wants_it(dus):
+    dus.configure(mcpServers={"sdk": SDK})
+    first, second, third = dus.session, dus.open(), dus.open()
+    pid = dus.call("mcp__sdk__pid").text
+    dus.do(second.configure, mcpServers={"sdk": {"disabled": True}})
+    dus.request("session/detach")
+    dus.wait_for(lambda: first.id not in dus.engine.sessions)
+    dus.session = third
+    assert dus.call("mcp__sdk__pid").text == pid
+    dus.command("mcp remove sdk")
+    dus.wait_for(lambda: not psutil.pid_exists(int(pid)))
+
+
+def test_stop_cancels_a_call_and_keeps_the_server_and_a_restart_ends_a_waiting_call(dus):
+    dus.configure(mcpServers={"sdk": SDK})
+    pid, mark = dus.call("mcp__sdk__pid").text, dus.root / "stalled"
+    dus.send("Go", call("mcp__sdk__stall", mark=str(mark)))
+    dus.wait_for(mark.exists)
+    dus.request("session/stop")
+    dus.wait_for(lambda: not mark.exists())
+    assert dus.call("mcp__sdk__pid").text == pid
+    dus.send("Again", call("mcp__sdk__stall", mark=str(mark)))
+    dus.wait_for(mark.exists)
+    dus.command("mcp restart sdk")
+    dus.wait_for(lambda: "'sdk' was stopped" in dus.model.told)
+
+
+def test_a_wrong_entry_of_mcp_json_fails_alone_and_says_why(dus):
+    servers = {"odd": ODD | {"env": {"PORT": 80}}, "wrong": {"command": ["a"]}, "empty": {"serverUrl": "x"}}
+    servers["keyless"] = {"command": "false", "env": {"KEY": "${TRACKER_KEY}"}}
+    dus.write(".mcp.json", json.dumps({"version": "1.0", "mcpServers": servers}))
+    dus.command("trust --yes")
+    ran = dus.run("Go", call("mcp__odd__tool_1"))
+    assert ran.calls[0]["text"] == "ran tool_1"
+    told = " ".join(event["text"] for event in dus.events if event["type"] == "notice.given")
+    assert "'wrong' is left out" in told and "'empty' is left out" in told
+    assert "TRACKER_KEY" in dus.command("mcp restart keyless")["view"]["text"]
+
+
+def test_a_switch_for_one_projects_server_is_no_server_elsewhere(dus):
+    dus.configure(mcpServers={"fs": {"disabled": True}})
+    assert dus.command("mcp list")["data"] == []
+    dus.command("mcp add fs 'false --loud'")
+    assert dus.command("mcp list")["data"][0]["target"] == "false --loud"
+
+
+def test_secrets_in_a_servers_arguments_and_addresses_are_masked(dus):
+    dus.env["DB_TOKEN"] = "secret-one"
+    words = ["${DB_TOKEN}", "--api-key", "secret-two", "postgres://me:secret-three@db/x", "--key-file", "deploy/file"]
+    dus.configure(mcpServers={"db": {"command": "sh", "args": ["-c", 'echo "$@" >&2; exit 1', "sh", *words]}})
+    listed = json.dumps(dus.command("mcp list")) + dus.command("mcp restart db")["view"]["text"]
+    assert "It said" in listed and "secret-" not in listed and "deploy/file" in listed
+
+
+def test_a_first_task_hears_of_a_server_that_is_still_starting(dus):
+    dus.configure(mcpServers={"slow": {"command": "sleep", "args": ["300"]}})
+    dus.run("Go", call("describe_tools", query="mcp_resources"))
+    assert dus.model.told.count("slow is starting") == 1

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from duscode.api import Command, Health, Note, Option, Secret, Session, Settings, Task, Tool, User, hook
 
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 class ServerSettings(Settings):
     """An entry as `.mcp.json` spells it. Other tools' further keys are ignored."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
 
     command: str = Field("", description="The program of a local server")
     args: list[str] = Field([])
@@ -45,8 +47,8 @@ def _configured(session: Session) -> "Hub | None":
     """Reads the configuration again. Without any, nothing more of this plugin is imported."""
     if session.settings.values.get("mcpServers") or os.path.isfile(trusted_files(session)):
         hub_of(session).configure()
-    else:
-        session.state(_Current).hub = None
+    elif hub := session.state(_Current).hub:
+        hub.configure()  # which ends the servers that it had
     return session.state(_Current).hub
 
 

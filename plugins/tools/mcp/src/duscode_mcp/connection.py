@@ -10,7 +10,6 @@ import httpx2
 from mcp import Client, MCPError, types
 from mcp.client.oauth import (
     AuthorizationRequiredError,
-    FileOAuthStore,
     OAuthApp,
     OAuthError,
     UserAuth,
@@ -21,7 +20,9 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
 from mcp.shared.message import SessionMessage
 
-from duscode.api import DusError, Launch
+from duscode.api import DusError, Launch, Session
+from duscode_mcp import ServerSettings
+from duscode_mcp.logins import Store
 from duscode_mcp.server import Server
 
 START_SECONDS = 30
@@ -42,9 +43,9 @@ async def serve(server: Server) -> str:
         with anyio.fail_after(START_SECONDS) as starting:
             await _converse(server, starting, complaints)
     except Exception as error:
-        return _explained(error, server) + (
-            f" It said: {said}" if (said := complaints.decode(errors="replace").strip()) else ""
-        )
+        said = server.session.redactor(complaints.decode(errors="replace")).strip()[-400:]  # masked before the cut
+        unset = f" Not set, or withheld as a provider's key: {', '.join(server.unset)}." * bool(server.unset)
+        return _explained(error, server) + unset + f" It said: {said}" * bool(said)
     return "it ended."
 
 
@@ -103,9 +104,8 @@ async def _listed(client: Client, kind: str) -> list[dict[str, Any]]:
 async def _stdio(server: Server, complaints: bytearray) -> AsyncIterator[Any]:
     """The SDK's own would start the process itself, past the kernel's removal of keys."""
     settings, session = server.settings, server.session
-    folder = session.checkout.root / settings.cwd
     launch = Launch(
-        [settings.command, *settings.args], folder, settings.env, stdin=True, stderr="apart", sandbox="none"
+        [settings.command, *settings.args], server.folder, settings.env, stdin=True, stderr="apart", sandbox="none"
     )
     received, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
     outgoing, to_send = anyio.create_memory_object_stream[SessionMessage]()
@@ -137,7 +137,7 @@ async def _stdio(server: Server, complaints: bytearray) -> AsyncIterator[Any]:
 
     async def keep_last_words() -> None:
         async for chunk in process.read(stderr=True):
-            complaints[:] = (complaints + chunk)[-400:]
+            complaints[:] = (complaints + chunk)[-8000:]
             await anyio.sleep(0.005)
 
     async with await session.start(launch) as process, received, to_send, anyio.create_task_group() as group:
@@ -162,8 +162,7 @@ async def _http(server: Server) -> AsyncIterator[Any]:
 
 def _oauth(server: Server) -> UserAuth:
     """With no handler, a server that wants a login fails instead of opening a browser unasked."""
-    store = FileOAuthStore(server.session.engine.places.home / "mcp", encryption_key=None)
-    return OAuthApp("Duscode", store=store).auth(server.settings.url, user_id="local")
+    return OAuthApp("Duscode", store=Store(server.session.engine)).auth(server.settings.url, user_id="local")
 
 
 async def log_in(server: Server, open_url: Callable[[str], Awaitable[object]]) -> None:
@@ -171,6 +170,11 @@ async def log_in(server: Server, open_url: Callable[[str], Awaitable[object]]) -
         await authorize_in_browser(_oauth(server), open_url=open_url)
     except OAuthError as error:
         raise DusError(f"The login to '{server.name}' failed: {error}") from error
+
+
+async def log_out(session: Session, entry: ServerSettings) -> None:
+    with suppress(OAuthError, ValueError):
+        await _oauth(Server(session, "", entry)).delete_tokens(revoke=False)
 
 
 def _explained(error: BaseException, server: Server) -> str:

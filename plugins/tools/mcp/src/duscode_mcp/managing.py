@@ -4,6 +4,7 @@ import re
 import shlex
 import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -58,7 +59,7 @@ async def _list(session: Session, args: Args) -> Output:
             "name": name,
             "state": hub.servers[name].state if name in hub.servers else "off",
             "detail": hub.servers[name].summary if name in hub.servers else "",
-            "target": entry.url or shlex.join([entry.command, *entry.args]),
+            "target": session.redactor(entry.url or shlex.join([entry.command, *entry.args])),
         }
         for name, entry in hub.entries.items()
     ]
@@ -85,8 +86,14 @@ async def _add(session: Session, args: AddArgs) -> str:
     if args.name in hub_of(session).entries:
         raise UsageError(f"There is a server '{args.name}' already. Remove it first, or choose another name.")
     first, *rest = args.target
+    remote = re.match("https?://", first)
+    if (rest or args.env) if remote else args.header:
+        raise UsageError("A URL takes --header and nothing else; a command takes its arguments and --env.")
+    if " " in first and not remote and not (session.folder / first).exists():  # a whole command in quotes
+        with suppress(ValueError):
+            first, *rest = [*shlex.split(first), *rest]
     entry: dict[str, Any] = {"command": first, "args": rest, "env": _pairs(args.env, "=")}
-    if re.match("https?://", first):
+    if remote:
         entry = {"url": first, "headers": _pairs(args.header, ":")}
     _edit(session, lambda servers: servers.update({args.name: {key: value for key, value in entry.items() if value}}))
     return f"Added {args.name}. `dus mcp list` tries it."
@@ -98,8 +105,12 @@ async def _remove(session: Session, args: NameArgs) -> str:
             raise UsageError(f"'{args.name}' is the project's. Remove it there, or run `dus mcp disable {args.name}`.")
         del servers[args.name]
 
-    _known(session, args.name)
+    entry = hub_of(session).entries[_known(session, args.name)]
     _edit(session, remove)
+    if entry.url and all(entry.url != other.url for other in hub_of(session).entries.values()):
+        from duscode_mcp.connection import log_out
+
+        await log_out(session, entry)
     return f"Removed {args.name}."
 
 

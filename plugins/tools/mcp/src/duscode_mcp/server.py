@@ -6,7 +6,9 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from importlib import import_module
+from pathlib import Path
 from typing import Any, Literal
+from urllib.parse import parse_qsl
 
 import anyio
 
@@ -16,25 +18,50 @@ from duscode_mcp import ServerSettings
 
 MOST_RESTARTS = 3
 CALL_SECONDS = 600
+_SENSITIVE = re.compile(r"(?i)(key|token|secret|password|authorization|cookie)(?!s$|.*(file|path|dir)$)")
 
 
 class Server:
     def __init__(self, session: Session, name: str, entry: ServerSettings) -> None:
         self.session, self.name, self._entry = session, name, entry.model_dump()
+        self._checkout = session.checkout
         identity = f"{session.checkout.project.root} {name} {_expanded(self._entry, session.env)}"
         self.key = hashlib.sha256(identity.encode()).hexdigest()[:24]
         self.state: Literal["idle", "starting", "ready", "failed"] = "idle"
         self.problem, self.started = "", 0.0
         self.settled = anyio.Event()  # set while it is ready or has failed
         self.client: Any = None
+        self.users: set[Session] = set()  # the open sessions that have it in their settings
+        self._calls: set[anyio.CancelScope] = set()
         self._job: anyio.CancelScope | None = None
-        self._cache = session.engine.places.cache / "mcp" / f"{self.key}.json"
+        self._cache = session.engine.places.cache / "mcp" / f"{self.key}.1.json"
         self._catalogue: dict[str, list[dict[str, Any]]] | None = None
 
     @property
     def settings(self) -> ServerSettings:
         """Filled in at each use: when the server is made, the session has yet to learn which values are keys."""
         return ServerSettings.model_validate(_expanded(self._entry, self.session.process_env))
+
+    @property
+    def folder(self) -> Path:
+        return self._checkout.root / self.settings.cwd
+
+    @property
+    def unset(self) -> list[str]:
+        """The variables that its entry names in vain."""
+        named = re.findall(r"\$\{(\w+)\}", json.dumps(self._entry))
+        return sorted({name for name in named if not self.session.process_env.get(name)})
+
+    def secrets(self) -> list[str]:
+        settings, written = self.settings, json.dumps(self._entry)
+        named = [*settings.env.items(), *settings.headers.items(), *parse_qsl(settings.url.partition("?")[2])]
+        named += [(name, self.session.env.get(name, "")) for name in re.findall(r"\$\{(\w+)", written)]
+        options = " ".join(settings.args)
+        named += re.findall(r"(?<!\S)--([\w-]+)[= ]([^\s-]\S*)", options)
+        values = [re.sub(r"^(Bearer|Basic) ", "", value) for name, value in named if _SENSITIVE.search(name)]
+        return values + re.findall(
+            r"://[^\s/:@]*:([^\s/@]+)@", f"{settings.url} {options} {' '.join(settings.env.values())}"
+        )
 
     @property
     def catalogue(self) -> dict[str, list[dict[str, Any]]]:
@@ -66,11 +93,13 @@ class Server:
     def start(self) -> None:
         if self.state == "idle":
             self._unsettle()
-            self._job = self.session.checkout.spawn(self._keep_running)
+            self._job = self._checkout.spawn(self._keep_running)
 
     def stop(self) -> None:
         if self._job:
             self._job.cancel()
+        for call in self._calls:
+            call.cancel()
         self.state, self.client, self.problem = "idle", None, "it was stopped"
         self.settled.set()
 
@@ -100,13 +129,17 @@ class Server:
         await self.settled.wait()
         if self.state != "ready":
             raise ToolError(f"The MCP server '{self.name}' failed: {self.problem}")
-        try:
-            with anyio.fail_after(CALL_SECONDS):
+        with anyio.move_on_after(CALL_SECONDS) as call:
+            self._calls.add(call)
+            try:
                 result = await getattr(self.client, method)(*args)
-        except Exception as error:  # the SDK has no common base for what a server can cause
-            raise ToolError(f"The MCP server '{self.name}' answered: {str(error) or type(error).__name__}") from error
-        dumped: dict[str, Any] = result.model_dump(mode="json", by_alias=True, exclude_none=True)
-        return dumped
+            except Exception as error:  # the SDK has no common base for what a server can cause
+                raise ToolError(f"The MCP server '{self.name}' answered: {str(error) or repr(error)}") from error
+            finally:
+                self._calls.discard(call)
+            return dict(result.model_dump(mode="json", by_alias=True, exclude_none=True))
+        why = f"did not answer within {CALL_SECONDS} s" if anyio.current_time() >= call.deadline else "was stopped"
+        raise ToolError(f"The MCP server '{self.name}' {why}. The call may have taken effect.")
 
 
 def _expanded(node: Any, env: Mapping[str, str]) -> Any:
