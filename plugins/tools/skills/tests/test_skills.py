@@ -91,3 +91,25 @@ def test_public_skills_load(dus):
     for one in listed:
         assert len(one["description"]) > 40
         assert dus.call("load_skill", name=one["name"]).text.startswith("#")
+
+
+def test_a_skill_that_cannot_be_read_rightly_is_named_and_the_others_stay(dus):
+    skill(dus.repo / ".agents", "good")
+    dus.write(".agents/skills/lower/skill.md", "---\rdescription: Old line ends\r---\rDo it.")
+    dus.write(".agents/skills/open/SKILL.md", "---\nallowed-tools: Read\nDo it.")
+    dus.write(".agents/skills/wide/SKILL.md", "---\n---\nDo it.".encode("utf-16"))
+    loop = skill(dus.repo / ".agents", "loop") / "SKILL.md"
+    loop.unlink()
+    loop.symlink_to(loop)
+    notices = " ".join(dus.run("Go").notices + [e["text"] for e in dus.events if e["type"] == "notice.given"])
+    assert [one["description"] for one in dus.command("skills")["data"]] == ["For good: use it", "Old line ends"]
+    assert "closing ---" in notices and "UTF-8" in notices and "loop/SKILL.md is left out" in notices
+
+
+def test_arguments_wildcards_and_a_skill_that_is_a_repository(dus):
+    folder = skill(dus.repo / ".agents", "fix", "allowed-tools: write_*", body="Fix issue $ARGUMENTS now.")
+    for name in [*(f".git/{n}" for n in range(50)), "scripts/run.sh"]:
+        dus.write(str(folder / name))
+    ran = dus.run("/fix 12", call("write_file", path="a", content=""), call("bash", command="ls"))
+    assert [ended["status"] for ended in ran.calls] == ["ok", "denied"]
+    assert "Fix issue 12 now." in dus.model.told and f"{folder}: scripts/run.sh" in dus.model.told

@@ -1,6 +1,9 @@
 """Finds skills, tells the model of them, and holds a task to the tools that a loaded skill allows."""
 
+import os
+from collections.abc import Iterator
 from fnmatch import fnmatchcase
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -53,12 +56,23 @@ class Library:
     def __init__(self, session: Session, homes: list[Path]) -> None:
         self._session = session
         self.skills: dict[str, Skill] = {}
-        for file in (file for home in homes for file in sorted(home.glob("*/SKILL.md"))):
-            if problem := self._problem(file):
+        for file in (file for home in homes for file in sorted(home.glob("*/[Ss][Kk][Ii][Ll][Ll].md"))):
+            try:
+                problem = self._problem(file) or self._add(file)
+            except (OSError, RuntimeError) as error:  # the second for a loop of links
+                problem = f"it cannot be read ({error})"
+            if problem:
                 session.notify(f"{file} is left out: {problem}.", "warning", once=True)
-            else:  # by the folder's name, which the format requires to be the skill's
-                name = "-".join(file.parent.name.split())
-                self.skills[name] = Skill(name, file.parent.resolve(), frontmatter.parse(file.read_bytes()))
+
+    def _add(self, file: Path) -> str | None:
+        document = frontmatter.parse(content := file.read_bytes())
+        if b"\0" in content:
+            return "it is not UTF-8. Save it as UTF-8"
+        if document.broken:  # its limits, such as allowed-tools, would be lost
+            return "its header has no closing --- line"
+        name = "-".join(file.parent.name.split())  # the folder's, which the format requires to be the skill's
+        self.skills[name] = Skill(name, file.parent.resolve(), document)
+        return None
 
     def _problem(self, file: Path) -> str | None:
         session, real = self._session, file.resolve()
@@ -83,12 +97,11 @@ class Library:
         lines = [f"- {s.name}: {s.description[: max(0, room // len(new) - len(s.name) - 5)]}".rstrip(": ") for s in new]
         return "\n".join(["Skills. When one fits the task, call load_skill first:", *lines])
 
-    def load(self, name: str) -> str:
+    def load(self, name: str, request: str = "") -> str:
         if not (skill := self.skills.get(name)):
             raise ToolError(f"There is no skill '{name}'.{suggest(name, self.skills)}")
-        files = (path for path in skill.folder.rglob("*") if path.is_file() and path.name != "SKILL.md")
-        names = sorted(str(path.relative_to(skill.folder)) for _, path in zip(range(_MOST_FILES), files, strict=False))
-        parts = [skill.document.body.strip()]
+        names = list(islice(_own_files(skill.folder), _MOST_FILES))
+        parts = [skill.document.body.strip().replace("$ARGUMENTS", request or "$ARGUMENTS")]
         if names:
             parts.append(f"The skill's own files are in {skill.folder}: {', '.join(names)}")
         allowed = frontmatter.tool_grants(skill.document.items("allowed-tools", spaces=True))
@@ -99,8 +112,10 @@ class Library:
 
     def attach_if_called(self, message: User) -> None:
         for name, skill in self.skills.items():
-            if message.text.startswith(skill.call_phrase) or message.text.split(None, 1)[:1] == [f"/{name}"]:
-                message.attachments.append(Attachment(name=f"skill {name}", text=self.load(name)))
+            for phrase in (skill.call_phrase, f"/{name}"):
+                if message.text.startswith(phrase) and not message.text[len(phrase) :][:1].strip():
+                    text = self.load(name, message.text[len(phrase) :].strip())
+                    message.attachments.append(Attachment(name=f"skill {name}", text=text))
 
     def rule(self, effect: Effect, call: Call) -> Verdict | None:
         """A skill's own files are free to read. Beyond that a skill only narrows, and never grants."""
@@ -108,12 +123,25 @@ class Library:
             return Allow("a skill's own file")
         if call.task and call.origin == "model":
             for name, allowed in call.task.state(_Narrowing).by_skill.items():
-                if call.name not in allowed or (isinstance(effect, Run) and not _fits(effect, allowed[call.name])):
+                patterns = [p for tool, some in allowed.items() if _is_named(call.name, tool) for p in some]
+                if not patterns or (isinstance(effect, Run) and not _fits(effect, patterns)):
                     return Deny(f"the skill '{name}' does not list it in allowed-tools")
         return None
 
     def tool(self) -> "LoadSkill":
         return LoadSkill(self)
+
+
+def _own_files(folder: Path) -> Iterator[str]:
+    for place, folders, names in os.walk(folder):
+        folders[:] = sorted(name for name in folders if name[0] != "." and name not in ("node_modules", "__pycache__"))
+        shown = (name for name in sorted(names) if name[0] != "." and name.lower() != "skill.md")
+        yield from (str(Path(place, name).relative_to(folder)) for name in shown)
+
+
+def _is_named(tool: str, listed: str) -> bool:
+    """`mcp__SERVER` stands for all of a server's tools."""
+    return fnmatchcase(tool, listed) or (listed.startswith("mcp__") and tool.startswith(f"{listed}__"))
 
 
 def _fits(run: Run, patterns: list[str]) -> bool:
