@@ -190,7 +190,7 @@ STREAMS = {
             'data: {"choices":[],"prompt_filter_results":[]}\n\n',
             text("hi"),
             STOP,
-            'data: {"choices":null,"usage":{"prompt_tokens":1,"completion_tokens":null,"prompt_tokens_details":null}}\n\n',
+            'data: {"choices":null,"usage":{"prompt_tokens":1,"prompt_tokens_details":null}}\n\n',
             DONE,
         ],
         ("hi", []),

@@ -188,3 +188,8 @@ def test_a_page_of_wide_characters_has_no_gap_and_far_pages_start_at_their_line(
     for line in (2, 45_541, 45_542, 200_000):
         assert dus.call("read_file", path="long.txt", offset=line, limit=1).text.startswith(f"{line}\t{line}")
     assert dus.call("read_file", path="long.txt", offset=200_001).status == "error"
+
+
+def test_a_folders_name_does_not_become_a_file(dus):
+    assert dus.call("write_file", path="docs/", content="").status == "error"
+    assert not (dus.repo / "docs").exists()

@@ -104,6 +104,8 @@ class WriteFile(Changer[WriteArgs]):
 
     async def propose(self, args: WriteArgs, call: Call) -> Change:
         path, after = call.path(args.path), args.content
+        if args.path.endswith("/"):
+            raise ToolError(f"{args.path} names a folder. Write a file in it, which makes the folder too.")
         if not os.path.lexists(path):
             return Change(path, None, after, f"Created {args.path}.")
         content, seen = load(path, args.path), Seen.of(call)
