@@ -4,7 +4,7 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
-from duscode.messages import Status, ToolCall, Usage
+from duscode.messages import Attachment, Image, Status, ToolCall, Usage, User
 from duscode.views import Record, View
 
 Outcome = Literal["done", "error", "refused", "limit", "stopped"]
@@ -47,6 +47,16 @@ class MessagesReturned(Event):
 
     type: str = "messages.returned"
     texts: list[str]
+    attachments: list[Attachment] = Field(default_factory=list)  # of them all, as are the images
+    images: list[Image] = Field(default_factory=list)
+
+    @classmethod
+    def of(cls, *messages: User) -> "MessagesReturned":
+        return cls(
+            texts=[message.text for message in messages],
+            attachments=[one for message in messages for one in message.attachments],
+            images=[one for message in messages for one in message.images],
+        )
 
 
 class TaskStarted(Event):

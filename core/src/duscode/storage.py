@@ -22,7 +22,9 @@ def write_atomically(path: Path, content: bytes, *, private: bool = False, sync:
         old = None
         os.makedirs(folder, 0o700 if private else 0o777, exist_ok=True)
     draft = os.path.join(folder, f".dus-{os.urandom(6).hex()}.tmp")
-    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if private or old else 0o666)
+    mode = 0o600 if private or old else 0o666
+    nameless = _open_nameless(folder, mode)
+    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode) if nameless is None else nameless
     try:
         with open(descriptor, "wb") as file:
             file.write(content)
@@ -33,15 +35,26 @@ def write_atomically(path: Path, content: bytes, *, private: bool = False, sync:
                 os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
             if sync:
                 os.fsync(descriptor)
-        os.replace(draft, target)
+            if nameless is not None:
+                os.link(f"/proc/self/fd/{descriptor}", draft, src_dir_fd=descriptor)  # which makes it follow the link
+            os.replace(draft, target)
     except BaseException as error:
-        os.unlink(draft)
+        with suppress(FileNotFoundError):
+            os.unlink(draft)
         if isinstance(error, OSError):
             error.filename = str(path)
         raise
     if sync:
         with _opened(folder) as directory:
             os.fsync(directory)
+
+
+def _open_nameless(folder: str, mode: int) -> int | None:
+    """A file that vanishes if this process is killed while writing it. None where the system has no such thing."""
+    with suppress(AttributeError, OSError):
+        if os.path.isdir("/proc/self/fd"):
+            return os.open(folder, os.O_WRONLY | os.O_TMPFILE, mode)
+    return None
 
 
 def read_json(path: Path, version: int = 1) -> dict[str, Any]:

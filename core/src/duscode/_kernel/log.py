@@ -116,7 +116,8 @@ class Log:
             while self._unwritten:
                 self._unwritten = self._unwritten[os.write(descriptor, self._unwritten) :]
         except OSError as error:
-            advice = f"Make room, then continue with `-s {self.header.id}`."
+            begun = self._descriptor is not None and os.fstat(self._descriptor).st_size
+            advice = f"Make room, then continue with `-s {self.header.id}`." if begun else "Make room, then try again."
             raise DusError(f"Cannot write to {self.path}: {error.strerror}. {advice}") from error
 
     def keep_locked(self) -> int:
@@ -139,6 +140,8 @@ class Log:
         if self._descriptor is not None:
             with suppress(DusError):
                 self.keep()
+            if not os.fstat(self._descriptor).st_size:  # a full disk took not even its header
+                self.path.unlink(missing_ok=True)
             os.close(self._descriptor)
             self._descriptor = None
 

@@ -98,7 +98,7 @@ async def _wind_up(task: Task) -> None:
     session = task.session
     session.log.context.settle()
     if not task.id:  # it ended before its message was logged
-        session.emit(MessagesReturned(texts=[task.message.text]))
+        session.emit(MessagesReturned.of(task.message))
     await task.close()
     if task.outcome == "stopped" and session.ran_commands:
         end_marked(f"{session.id}/task/")

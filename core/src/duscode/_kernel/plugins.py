@@ -17,8 +17,9 @@ if TYPE_CHECKING:
 
 GROUP = "duscode.plugins"
 ESSENTIAL_GROUP = "duscode.essential"  # in metadata, so that it is known even when the import fails
+_NO_ROOM = ("No space left on device", "Disk quota exceeded", "disk is full")  # as the system, git and SQLite say it
+_DISK_FULL = "The disk is full. Make room, then continue with -c."
 _PROTECTIONS = ("permission_rules", "secrets", "confine")
-_FULL_DISK = ("No space left", "disk is full", "quota exceeded")
 
 
 class Implementation(NamedTuple):
@@ -171,9 +172,12 @@ class Dispatcher:
 
     def crashed(self, plugin: str, error: Exception) -> None:
         problem = str(error) if isinstance(error, DusError) else f"{type(error).__name__}: {error}"
+        problem = _DISK_FULL if any(words in problem for words in _NO_ROOM) else problem
         if self._plugins.is_essential(plugin):
             self._blocking[plugin] = problem
-        if plugin not in self._reported:
+        if problem == _DISK_FULL:  # no fault of the plugin's
+            self._session.notify(f"The disk is full, so '{plugin}' could not save its work.", "error", once=True)
+        elif plugin not in self._reported:
             self._reported.add(plugin)
             where = self._session.engine.record_crash(plugin, error, self._session.redactor)
             self._session.notify(f"The plugin '{plugin}' failed: {problem}{where}", "error")
@@ -182,8 +186,9 @@ class Dispatcher:
         """Why work cannot go on: an essential plugin crashed, and the user will not go on without it."""
         while self._blocking:
             plugin, problem = self._blocking.popitem()
-            if any(words in problem for words in _FULL_DISK):  # no fault of the plugin's, so no reason to waive it
-                return f"The disk is full, so '{plugin}' cannot keep its records. Make room, then continue with -c."
+            if problem == _DISK_FULL:
+                self._blocking.clear()
+                return _DISK_FULL
             title = f"The essential plugin '{plugin}' failed: {problem}"
             options = [
                 Option(id="stop", label="Stop", recommended=True),

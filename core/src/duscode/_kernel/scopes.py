@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import anyio
 from anyio.abc import TaskGroup
 
+from duscode.storage import write_atomically
+
 if TYPE_CHECKING:
     from duscode._kernel.engine import Engine
 
@@ -83,8 +85,7 @@ class Project(Scope):
             key = hashlib.sha256(os.fsencode(self.root)).hexdigest()[:16]
             folder = self.engine.places.state / "projects" / key / name
         if not os.path.lexists(folder / ".gitignore"):
-            folder.mkdir(parents=True, exist_ok=True)
-            (folder / ".gitignore").write_text("*\n")
+            write_atomically(folder / ".gitignore", b"*\n", sync=False)  # an empty one would ignore nothing, for good
         return folder
 
 

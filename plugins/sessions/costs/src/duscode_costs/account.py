@@ -39,11 +39,11 @@ class Account:
         self.capped = False  # its output was limited to what the budget leaves
         self._searches = 0
         self._waiting: list[tuple[Charge, list[Task]]] = []  # for their price
-        # Of every branch, since a rewind gives no money back; but not those copied from another session.
-        facts = (entry for entry in session.log.entries.values() if entry.kind == "fact" and entry.name == "receipt")
-        earlier = [fact.data for fact in facts if fact.time >= session.log.header.created - 0.001]
-        self._spent: int = sum(receipt["nano"] for receipt in earlier)
-        self._unpriced = any(receipt["unpriced"] for receipt in earlier)
+        # From the ledger, since neither a rewind nor a task that was killed before its receipt gives money back.
+        replied = any(entry.kind == "reply" for entry in session.log.entries.values())
+        earlier = Ledger.of(session).charges(session.id, session.log.header.created) if replied else []
+        self._spent: int = sum(filter(None, earlier))
+        self._unpriced = None in earlier
         session.on_close(self.settle)
 
     @classmethod

@@ -66,6 +66,13 @@ class Ledger:
                 self._limit = max(self._limit, row.get("raised", 0))
         return self._spent, self._limit
 
+    def charges(self, session: str, created: float) -> list[int | None]:
+        """What each of a session's requests cost; None where the price was unknown."""
+        first_day, mark = time.strftime("%Y-%m-%d", time.gmtime(created - 86_400)), f'"session":"{session}"'.encode()
+        days = (path.read_bytes() for path in self.folder.glob("????-??-??.jsonl") if path.stem >= first_day)
+        lines = [line for day in days if mark in day for line in day.split(b"\n") if mark in line]
+        return [row.get("nano") for row in rows(b"\n".join(lines))]
+
     def since(self, first_day: str) -> Iterator[tuple[str, Row]]:
         for path in sorted(self.folder.glob("????-??-??.jsonl")):
             if path.stem >= first_day:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from duscode.errors import DusError
+from duscode.storage import write_atomically
 
 VERSION = 1
 SILENT_SECONDS = 45
@@ -87,7 +88,7 @@ class Board:
                 return
         self.db.close()
         self._connect()
-        (self.folder / ".gitignore").write_text("*\n")
+        write_atomically(self.folder / ".gitignore", b"*\n", sync=False)
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
