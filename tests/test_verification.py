@@ -114,13 +114,48 @@ def test_a_test_that_the_task_failed_to_mend_is_not_excused(dus, request_text, e
     ran = dus.run(request_text, edit, judgement={"flaky": False})
     assert ran.report.verdict == "unverified"
     assert why in found(ran, "unknown")
+    assert "- test_prices.py::test_tax" in dus.model.told
 
 
-def test_an_old_failure_does_not_hide_a_new_one_in_the_same_test(dus):
-    python_project(dus, "\n\ndef test_both():\n    if total([2, 2]) != 4:\n        assert False\n    assert False\n")
-    edit = call("edit_file", path="prices.py", old_text="sum(items)", new_text="sum(set(items))")
-    ran = dus.run("Speed up total", edit, judgement={"flaky": False})
-    assert found(ran, "unknown") == "Unknown: test_prices.py::test_both failed before too, but at another line"
+def test_a_repair_that_was_asked_for_gets_another_round(dus):
+    python_project(dus, OLD_FAILURE)
+    wrong = call("edit_file", path="prices.py", old_text="// 5", new_text="// 4")
+    right = call("edit_file", path="prices.py", old_text="// 4", new_text="* 19 // 100")
+    ran = dus.run("Fix the failing test", wrong, "All tests pass.", right, judgement={"flaky": False})
+    assert (ran.report.verdict, found(ran, "noted")) == ("verified", "")
+
+
+@pytest.mark.parametrize(
+    "body", ["assert tax(__import__('time').time_ns()) == 0", "open('rates.csv')", "tax(None)", "assert tax(5) == 0"]
+)
+def test_an_old_failure_stays_old_when_lines_move_or_its_error_varies(dus, body):
+    python_project(dus, f"\n\ndef test_tax():\n    {body}\n")
+    shift = call("edit_file", path="prices.py", old_text="def total", new_text="RATE = 5\n\n\ndef total")
+    ran = dus.run("Add the rate, and make sure the tests pass", shift, judgement={"flaky": False})
+    assert (ran.report.verdict, len(dus.model.requests)) == ("verified", 2), ran.report.findings
+
+
+def test_removing_an_ignored_file_that_a_test_needs_is_not_excused(dus):
+    dus.write(".gitignore", "rates.csv\n")
+    dus.write("rates.csv", "5")
+    python_project(dus, "\n\ndef test_tax():\n    open('rates.csv').close()\n")
+    ran = dus.run("Tidy up", call("bash", command="mv rates.csv ..; echo >> prices.py"), judgement={"flaky": False})
+    assert "for want of a file" in found(ran, "unknown")
+
+
+def test_without_the_old_files_a_failure_is_unknown_and_the_model_hears_of_it(dus):
+    python_project(dus, plugins=[name for name in PLUGINS if name != "undo"])
+    ran = dus.run("Speed up total", BREAK, judgement={"flaky": False})
+    assert (ran.report.verdict, ran.report.status) == ("unverified", 0)
+    assert "assert 2 == 3" in dus.model.told
+
+
+def test_a_doubtful_covering_test_does_not_spare_the_rest(dus):
+    python_project(dus, OLD_FAILURE)
+    for number in range(4):
+        dus.write(f"test_other{number}.py", "from prices import tax\n\ndef test_other():\n    assert tax(4) == 0\n")
+    edit = call("edit_file", path="prices.py", old_text="// 5", new_text="// 4")
+    assert dus.run("Tidy up", edit, judgement={"flaky": False}).report.status == 3
 
 
 def test_a_worktree_is_judged_by_its_own_code_and_not_the_installed_one(dus):
@@ -137,11 +172,14 @@ def test_a_worktree_is_judged_by_its_own_code_and_not_the_installed_one(dus):
     assert ran.calls[-1]["text"].startswith("1 passed")
 
 
-def test_what_an_earlier_task_broke_is_not_excused_in_the_next(dus):
+def test_what_an_earlier_task_broke_is_old_unless_the_next_is_to_mend_it(dus):
     python_project(dus, "\n\ndef test_other():\n    pass\n")
     assert dus.run("Speed up total", BREAK, judgement={"flaky": False}).report.status == 3
     ran = dus.run("Try again", call("edit_file", path="prices.py", old_text="def tax", new_text="# Fixed\ndef tax"))
     assert ran.report.verdict == "unverified"
+    ran = dus.run("Lower the tax", call("edit_file", path="prices.py", old_text="// 5", new_text="// 6"))
+    assert ran.report.verdict == "verified"
+    assert "since an earlier task of this session" in found(ran, "noted")
 
 
 def test_an_old_failure_early_in_a_chain_verifies_nothing(dus):
@@ -301,6 +339,14 @@ def test_a_node_modules_link_does_not_show_the_baseline_the_new_code(dus, sandbo
     ran = dus.run("Speed up total", JS_BREAK, judgement={"flaky": False})
     assert found(ran, "failed") == "npm test: prices.test.js::total"
     assert "prices.test.js::tax" in found(ran, "noted")
+
+
+def test_node_tests_named_after_the_change_go_first(dus):
+    node_project(dus)
+    for number in range(4):
+        dus.write(f"other{number}.test.js", "require('node:test')('fine', () => {})\n")
+    ran = dus.run("Speed up total", JS_BREAK, judgement=False)
+    assert (ran.report.status, checks(ran)) == (3, ["npm test prices.test.js"])
 
 
 def test_checks_are_those_of_the_start(dus):

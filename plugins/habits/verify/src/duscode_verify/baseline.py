@@ -6,10 +6,13 @@ package leads to them. Elsewhere they stay in their scratch folder, and such lin
 
 import json
 import os
+import re
 import shutil
 from collections.abc import Collection, Sequence
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import anyio
@@ -23,6 +26,7 @@ from duscode_verify.running import Job, Runner
 from duscode_verify.start import Start
 
 _MOST_COPIED_BYTES, _MOST_COPIED_FILES = 512 * 2**20, 20_000
+_BUILD_CACHES = (".cache", ".tmp", ".vite", ".vite-temp", ".vitest")  # in node_modules
 #: Python runs this after it has read the .pth files and finders that editable installs leave.
 _REDIRECT = """\
 import os, sys
@@ -98,10 +102,14 @@ class Stage:
         source, target = self._root / path, self._tree / path
         if self._mounting:
             target.mkdir() if source.is_dir() else target.touch()
-            self.mounts.append((source, source))
+            self.mounts.append((source, source))  # which makes it read-only
+            for cache in (source / name for name in _BUILD_CACHES if source.name == "node_modules"):
+                if cache.is_dir() and not cache.is_symlink():
+                    (empty := target / cache.name).mkdir()
+                    self.mounts.append((empty, cache))
         elif source.name == "node_modules" or source.name.startswith("@"):
             target.mkdir()
-            for name in os.listdir(source):
+            for name in set(os.listdir(source)).difference(_BUILD_CACHES):
                 if (source / name).is_symlink():
                     (target / name).symlink_to(self._redirected(source / name))
                 else:
@@ -135,6 +143,16 @@ class Stage:
                     shutil.copy(source, target, follow_symlinks=False)
 
 
+def _empty(tree: Path) -> None:
+    """Removing a folder can wait on the disk for milliseconds, so those of one depth go side by side."""
+    levels: dict[int, list[str]] = {}
+    for folder, _, _ in () if tree.is_symlink() else os.walk(tree):
+        levels.setdefault(folder.count("/"), []).append(folder)
+    with ThreadPoolExecutor(16) as pool:
+        for depth in sorted(levels, reverse=True):
+            list(pool.map(partial(shutil.rmtree, ignore_errors=True), levels[depth]))
+
+
 async def run_elsewhere(
     session: Session,
     runner: Runner,
@@ -148,9 +166,12 @@ async def run_elsewhere(
     """On the files as they were. With `pinned`, on the files as they are, but for those."""
     root, sandbox = runner.root, session.service(Sandbox)
     mounting = bool(sandbox and not await sandbox.problem())
-    async with start.tree() as tree:
-        if not tree or not (tree / check.folder).is_dir():
+    async with start.tree() as tree, AsyncExitStack() as afterwards:
+        if not tree:
             return None
+        afterwards.push_async_callback(anyio.to_thread.run_sync, _empty, tree)
+        if not (tree / check.folder).is_dir():  # all that is in it is the task's own
+            return None if pinned else CheckRun(0, "", {})
         stage = Stage(root, tree, float("inf") if pinned else start.time, changes, mounting)
         await anyio.to_thread.run_sync(stage.complete)
         if pinned:
@@ -171,7 +192,7 @@ async def run_elsewhere(
             job.relocated, env["PYTHONPATH"] = tree, str(startup)
         job.env = env
         run = await runner.run(job)
-        if not job.started:
+        if not job.started or (run.failures and not run.named and re.search("Read-only file system|EROFS", run.output)):
             return None
         leaked = "it loaded code from the changed folder" if leak.exists() else ""
         return run._replace(doubt=leaked or stage.doubt or run.doubt)

@@ -112,14 +112,18 @@ def _plan(before: Files, now: Files, code: list[str], dependents: set[str], cove
             first.append(check)
     for check in chosen:
         stems = {os.path.splitext(os.path.basename(path))[0].lstrip("_") for path in code}
-        names = {name for stem in stems for name in (f"test_{stem}.py", f"{stem}_test.py")}
         likely = set(_within(now, check, covering))
-        targets = [test for test in check.test_files if test in likely or os.path.basename(test) in names]
+        targets = [test for test in check.test_files if test in likely or _subject(test) in stems]
         targets = [test for test in targets if now.has(check.folder, test)]
         if 0 < len(targets) <= min(_MOST_TARGETS, len(check.test_files) - _FEWEST_OTHERS):
             first.append(replace(check, targets=tuple(targets)))
     plan.checks = first + sorted((check for check in chosen if check.kind == "tests"), key=lambda c: not c.folder)
     return plan
+
+
+def _subject(test: str) -> str:
+    """The name of the file that a test file is named after."""
+    return re.sub(r"^test_|(_test|\.test|\.spec)?\.\w+$", "", os.path.basename(test))
 
 
 def _within(files: Files, check: Check, paths: Collection[str]) -> list[str]:

@@ -205,12 +205,21 @@ def node_checks(files: Files, folder: str) -> Iterator[Check]:
             )
             kind: Any = "tests" if name == "test" else "quick"
             # CI keeps runners from watching, and from writing the snapshots that they should compare.
-            yield Check(found.command, folder, kind, found.script, found.defined_in, (("CI", "true"),))
+            own = _script_tests(files, folder, script) if name == "test" and manager != "bun" else ()
+            yield Check(found.command, folder, kind, found.script, found.defined_in, (("CI", "true"),), test_files=own)
             if name == "test":
                 return
     tests = [path for path in files.below(folder) if re.search(r"(^|/)test/|[._-]test\.|(^|/)test[.-]", path)]
     if any("node:test" in files.text(folder, path) for path in [t for t in tests if t.endswith("js")][:20]):
-        yield Check("node --test", folder)
+        yield Check("node --test", folder, test_files=_script_tests(files, folder, "node --test"))
+
+
+def _script_tests(files: Files, folder: str, script: str) -> tuple[str, ...]:
+    """The test files of a script that is one runner with options, so that files may follow it."""
+    if not (runner := re.fullmatch(r"(node --test|jest|vitest(?: run)?)(?: --[\w-]+=\S+| --(?:ci|run))*", script)):
+        return ()
+    pattern = r"\.test\.[cm]?js$" if runner[1] == "node --test" else r"\.(test|spec)\.[cm]?[jt]sx?$"
+    return tuple(path for path in files.below(folder) if re.search(pattern, path))
 
 
 def _package_manager(files: Files, folder: str) -> str:

@@ -23,6 +23,7 @@ from duscode_verify.start import Start
 from duscode_verify.tampering import Audit, edited_definitions, judges_the_work
 
 SECRET_SCAN, NOT_CHECKED = "Secret scan", "Not checked"
+_SUSPECT = "suspect"  # not shown to be the task's failure, but worth the model's look
 _LABELS = {"preexisting": "Failed before this change", "flaky": "Flaky", "environment": "Blocked by the environment"}
 _MOST_TOLD, _MOST_ERROR_LINES = 8, 12
 
@@ -33,6 +34,10 @@ class Outcome:
     notes: list[str] = field(default_factory=list)  # what the model has to mend
     failures: list[str] = field(default_factory=list)
     excused: list[str] = field(default_factory=list)  # what it should leave alone
+
+    @property
+    def failed(self) -> bool:
+        return any(finding.status == "failed" for finding in self.findings)
 
     def add(self, other: "Outcome") -> None:
         for name, items in vars(other).items():
@@ -75,7 +80,7 @@ class Gate:
         results: dict[Check, Outcome] = {}
         for check in checks:
             part = next((done for done in results if done.targets and replace(done, targets=()) == check), None)
-            if part and results[part].notes:
+            if part and results[part].failed:
                 why = f"{check.title}, since the tests nearest to the change failed"
                 results[check] = Outcome([Finding(title=NOT_CHECKED, status="noted", detail=why)])
                 continue
@@ -115,11 +120,11 @@ class Gate:
         outcome.findings.append(
             Finding(title="Edited the checks", status="noted" if held else "unknown", detail=detail)
         )
-        if outcome.notes:
+        if outcome.failed:
             outcome.notes.append(
                 f"That is the check as it was at the start. Editing {listed(pinned)} does not change it."
             )
-        elif (edited := await self._judge_check(check, run)).notes:
+        elif (edited := await self._judge_check(check, run)).failed:
             return Outcome([*edited.findings, outcome.findings[-1]], edited.notes, edited.failures)
         return outcome
 
@@ -137,6 +142,8 @@ class Gate:
             if not old or old.exit_code is None:
                 return Outcome([Finding(title=title, status="unknown", detail=f"{run.doubt}; see `checkTimeout`")])
             return self._failed(check, {WHOLE_CHECK: f"It hangs: {run.doubt}.\n{run.failures[WHOLE_CHECK]}"})
+        if check.targets and check.kind == "tests" and not run.named:
+            return Outcome()  # the runner may not take these files; the whole suite will tell
         rerun, baseline = (
             _Once(lambda: run_it("  # once more")),
             self._baselines.setdefault((check, self._commands), _Once(earlier)),
@@ -154,9 +161,14 @@ class Gate:
             outcome = Outcome([_passed(title, f"{counted(run.tests_passed, 'other test')} passed")])
         else:
             outcome = Outcome([Finding(title=title, status="noted", detail="it failed")])
-        for kind, detail, _ in explanations:
+        for kind, detail, covers in explanations:
             status: Any = "noted" if kind in ("preexisting", "flaky") else "unknown"
-            outcome.findings.append(Finding(title=_LABELS.get(kind, kind.capitalize()), status=status, detail=detail))
+            label = "Unknown" if kind == _SUSPECT else _LABELS.get(kind, kind.capitalize())
+            outcome.findings.append(Finding(title=label, status=status, detail=detail))
+            if kind == _SUSPECT:
+                told = self._failed(check, {n: e for n, e in run.failures.items() if covers is None or n in covers})
+                outcome.notes += [f"{note}\n{detail}. Fix it if it is part of the task." for note in told.notes]
+                outcome.failures += told.failures
             outcome.excused += [f"{_LABELS[kind]}: {detail}"] if kind in _LABELS else []
         return outcome
 

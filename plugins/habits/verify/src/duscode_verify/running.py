@@ -89,7 +89,7 @@ class Job:
         async with await call.session.start(self._launch(call)) as process, anyio.create_task_group() as group:
             self.started = True
             group.start_soon(self._show_progress, call)
-            with anyio.move_on_after(self.seconds):
+            with anyio.move_on_after(self.seconds) as process.launch.limit:
                 async for chunk in process.read():
                     capture.write(chunk)
                 self.exit_code = await process.wait()
