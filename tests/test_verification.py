@@ -92,10 +92,11 @@ def test_an_old_failure_is_told_once_and_not_chased(dus):
     assert json.dumps(ran.of("view.shown")).count("test_tax") == 1
 
 
-def test_an_old_failure_never_hides_a_new_one_even_where_tests_stop_early(dus):
+@pytest.mark.parametrize("options", ["-x", "-rs"])
+def test_an_old_failure_never_hides_a_new_one_where_tests_stop_early_or_go_unnamed(dus, options):
     python_project(dus)
     dus.write("test_early.py", "def test_old():\n    assert False\n")
-    dus.configure(checks=["python3 -m pytest -x"])
+    dus.configure(checks=[f"python3 -m pytest {options}"], judgement={"flaky": False})
     ran = dus.run("Speed up total", BREAK)
     assert ran.report.status == 3
     assert found(ran, "failed").endswith(": test_prices.py::test_total")

@@ -110,6 +110,12 @@ def test_a_check_that_keeps_rewriting_the_code_verifies_nothing(dus):
     assert titles(dus.run("Try", write("a.py", "1\n")), "unknown") == ["The result may be out of date"]
 
 
+def test_a_log_that_a_check_writes_is_no_reason_to_run_it_again(dus):
+    project(dus, "echo run >> runs.log")
+    assert [dus.run("Try", write("a.py", f"{n}\n")).report.verdict for n in range(2)] == ["verified"] * 2
+    assert (dus.repo / "runs.log").read_text() == "run\n" * 2
+
+
 def test_checks_that_the_task_added_prove_nothing(dus):
     dus.use("files", "undo", "verify")
     ran = dus.run("Try", reply(write("a.c", "broken"), write("Makefile", "test:\n\ttrue\n")))
@@ -185,6 +191,13 @@ def test_a_new_expectation_is_verified_with_new_behaviour_but_not_as_the_answer_
     fitted = dus.run("Tidy", write("app.py", "== 3\n"), "Done.", write("test_a.py", TEST.replace("1", "3")))
     assert (together.report.verdict, titles(together, "noted")) == ("verified", ["Changed what existing tests expect"])
     assert fitted.report.verdict == "unverified"
+
+
+@pytest.mark.parametrize(("request_text", "code"), [("Fix the failing test", "a = 2\n"), ("Fix a", "# Fixed\na = 1\n")])
+def test_a_test_fitted_to_the_code_is_no_repair(dus, request_text, code):
+    project(dus, "true", **{"app.py": "a = 1\n", "test_a.py": TEST})
+    ran = dus.run(request_text, reply(write("app.py", code), write("test_a.py", TEST.replace("1", "2"))))
+    assert titles(ran, "unknown") == ["Changed what existing tests expect"]
 
 
 def test_a_secret_in_the_diff_goes_back_to_the_model_by_place_only(dus):

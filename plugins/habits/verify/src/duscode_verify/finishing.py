@@ -2,7 +2,7 @@
 
 from duscode.api import Call, Continue, Finding, Run, Task, Unknown
 from duscode_verify import VerifySettings, Watch
-from duscode_verify.files import listed
+from duscode_verify.files import language, listed
 from duscode_verify.gate import Gate, Outcome
 from duscode_verify.start import TaskStart
 
@@ -51,7 +51,10 @@ async def _judge_until_settled(task: Task, gate: Gate, commands: int) -> Outcome
         if not gate.start.known:
             return outcome
         gate.changes = await gate.start.changes()
-        if not (moved := {change.path for change in set(judged) ^ set(gate.changes)}):
+        differences = set(judged) ^ set(gate.changes)
+        edited = {change.path for change in judged if change.status != "added"}
+        gate.outputs.update(c.path for c in differences if not language(c.path) and c.path not in edited)
+        if not (moved := {change.path for change in differences} - gate.outputs):
             return outcome
         if not any(finding.proves for finding in outcome.findings):
             return outcome

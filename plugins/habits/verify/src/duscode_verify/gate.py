@@ -50,6 +50,7 @@ class Gate:
         self._root, self._runner = session.checkout.root, Runner(session, settings.check_timeout)
         self.changes: list[FileChange] = []
         self.told: list[str] = []  # failures that went back to the model
+        self.outputs: set[str] = set()  # files that the checks write, such as logs and reports
         self.rounds = self._commands = 0
         self.started_jobs = False
         self._baselines: dict[tuple[Check, int], _Once] = {}
@@ -68,7 +69,8 @@ class Gate:
             await self._runner.ask_once(runnable)
             outcome.findings += await self._unseen_edits(written)
             await self._run_all(plan, runnable, outcome)
-        outcome.findings += await Audit(self._root, self.start, self.told).findings(self.changes)
+        request = self._session.task.message.text if self._session.task else ""
+        outcome.findings += await Audit(self._root, self.start, self.told, request).findings(self.changes)
         outcome.findings += _gaps(plan, self.settings.checks is not None)
         if outside := [path for path in written if os.path.isabs(path)]:
             detail = f"{listed(outside)}: outside the project"

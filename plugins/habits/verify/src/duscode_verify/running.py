@@ -78,8 +78,8 @@ class Job:
         if any(paths):
             env["PYTHONPATH"] = ":".join(filter(None, [*paths, inherited.get("PYTHONPATH")]))
         line = self.check.line
-        if re.fullmatch(r"[^;&|<>\n]*\bpytest\b[^;&|<>\n]* (-[a-z]*x|--exitfirst|--maxfail)[^;&|<>\n]*", line):
-            line += " --maxfail=0"
+        if re.fullmatch(r"[^;&|<>\n]*\bpytest\b[^;&|<>\n]* (-[a-z]*[xr]|--exitfirst|--maxfail)[^;&|<>\n]*", line):
+            line += f" {_PYTEST_OPTIONS}"  # the last word on an option counts
         if self.relocated:
             line = re.sub(re.escape(str(self.root)) + r"(?![\w.-])", lambda _: str(place), line)
         return Launch(["bash", "-c", line], place / self.check.folder, env, call, mounts=self.mounts)
