@@ -37,7 +37,8 @@ class Launch:
     #: `by_mode` is for commands and checks; `none` for our own fixed commands, such as git plumbing.
     sandbox: Literal["by_mode", "wanted", "required", "none"] = "by_mode"
     network: bool = True  # False asks a sandbox for none at all
-    mounts: Sequence[tuple[Path, Path]] = ()  # shows each first path at the second; emptied by who does it
+    #: Shows each first path at the second; a path shown at its own place is read-only. Emptied by who does it.
+    mounts: Sequence[tuple[Path, Path]] = ()
     confined: bool = False  # set by the plugin that confines it
     limit: anyio.CancelScope | None = None  # its timeout, which stands still while it waits for the user
     pass_fds: Sequence[int] = ()

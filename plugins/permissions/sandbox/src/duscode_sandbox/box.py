@@ -120,7 +120,9 @@ class Box:
     async def only_mount(self, launch: Launch) -> None:
         """Shows other folders to a command that is otherwise free, so that it runs as it would without them."""
         if not await self.problem(quietly=True) and self._bwrap:
-            binds = [word for source, place in launch.mounts for word in ("--bind", str(source), str(place))]
+            binds: list[str] = []
+            for source, place in launch.mounts:
+                binds += ["--ro-bind" if source == place else "--bind", str(source), str(place)]
             folder = str(launch.folder or self._session.folder)
             wrapper = [self._bwrap, "--die-with-parent", "--dev-bind", "/", "/", *binds, "--chdir", folder]
             launch.argv, launch.mounts = [*wrapper, "--", *launch.argv], ()

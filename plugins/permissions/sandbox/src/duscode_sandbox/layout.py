@@ -54,7 +54,7 @@ class Layout:
         planned = (session.task or session).state(_Planned)
         if planned.key != (key := (session.checkout.root, session.checkout.git_dir, folders, looks_only, secrets)):
             planned.key, planned.mounts = key, list(self._plan(folders, "read" if looks_only else "write", secrets))
-        asked = [Mount(str(place), "write", str(source)) for source, place in launch.mounts]
+        asked = [Mount(str(at), "read" if source == at else "write", str(source)) for source, at in launch.mounts]
         wanted = self._kept([str(launch.folder or session.folder), *(w for w in launch.argv[:2] if w.startswith("/"))])
         return _spelt([*wanted, *planned.mounts], asked)
 
