@@ -18,6 +18,9 @@ Later = typing.ForwardRef("list[int]")
 class Point:
     x: int
     y: int = DEFAULT
+
+def search(secret):
+    return re.search("a (literal)", ""), re.search(secret.upper(), "")
 """
 PROGRAM = r"""
 import json, sys
@@ -30,8 +33,7 @@ sys.addaudithook(lambda event, args: event == "compile" and args[1] == "<string>
 sys.dont_write_bytecode = True
 from library import *
 count, sys.dont_write_bytecode = len(compiled), False
-re.compile("hunter2".upper())
-re.search("a (literal)", "")
+search("hunter2")
 precompiled.save()
 found = [WORDS.search("un été").groupdict(), BYTES.findall(b"a\xffb") == [b"\xff"], WORDS.flags, repr(Pair(1))]
 found += [repr(Point(1)), Point(1) < Point(2), str(eval(Later.__forward_code__)), re.Scanner([("a", 1)]).scan("ab")]

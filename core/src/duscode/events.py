@@ -103,7 +103,7 @@ class StepEnded(Event):
     entry: int = 0
     text: str = ""
     thinking: str = ""
-    calls: list[ToolCall] = Field(default_factory=list)
+    calls: list[ToolCall] = Field(default=[])
     usage: Usage = Field(default_factory=Usage)
     model: str = ""
     error: str | None = None
@@ -152,8 +152,8 @@ class Asked(Event):
     type: str = "question.asked"
     id: str = ""
     title: str
-    options: list[Option] = Field(default_factory=list)
-    body: list[View] = Field(default_factory=list)
+    options: list[Option] = Field(default=[])
+    body: list[View] = Field(default=[])
     free_text: bool = False  # whether words may be given instead of an option; with a rejection they always may
     secret: bool = False  # the words are not echoed
     call: str = ""
@@ -219,9 +219,9 @@ class TaskEnded(Event):
     outcome: Outcome
     text: str = ""
     reason: str = ""  # why it ended, unless it is done
-    files: list[str] = Field(default_factory=list)
+    files: list[str] = Field(default=[])
     usage: Usage = Field(default_factory=Usage)
     cost_usd: float | None = None
     verdict: Literal["verified", "failed", "unverified", "unchanged"] = "unchanged"
-    findings: list[Finding] = Field(default_factory=list)
+    findings: list[Finding] = Field(default=[])
     status: int = 0  # the exit status that stands for all this

@@ -74,8 +74,8 @@ class User(Logged):
 
     kind: Literal["user"] = "user"
     text: str
-    attachments: list[Attachment] = Field(default_factory=list)
-    images: list[Image] = Field(default_factory=list)
+    attachments: list[Attachment] = Field(default=[])
+    images: list[Image] = Field(default=[])
     steer: bool = False  # it arrived during a task and changed it
     composed: bool = False  # a command wrote it for the user, perhaps from a project's file or a server
 
@@ -98,12 +98,12 @@ class Reply(Logged):
     kind: Literal["reply"] = "reply"
     text: str = ""
     thinking: str = ""
-    calls: list[ToolCall] = Field(default_factory=list)
+    calls: list[ToolCall] = Field(default=[])
     usage: Usage = Field(default_factory=Usage)
     model: str = ""  # PROVIDER/MODEL
     stop: str = ""  # the wire's own reason
     cut: bool = False  # the text ends at the output limit, or at Stop
-    opaque: dict[str, Any] = Field(default_factory=dict)  # sent back verbatim, and only to `model`
+    opaque: dict[str, Any] = Field(default={})  # sent back verbatim, and only to `model`
 
 
 Status = Literal["ok", "error", "denied", "rejected", "refused", "held", "stopped"]
@@ -115,9 +115,9 @@ class Result(Logged):
     kind: Literal["result"] = "result"
     text: str
     status: Status = "ok"
-    images: list[Image] = Field(default_factory=list)
+    images: list[Image] = Field(default=[])
     diff: str = ""  # for the user only
-    data: dict[str, Any] = Field(default_factory=dict)  # for plugins and UIs only, such as `exit_code`
+    data: dict[str, Any] = Field(default={})  # for plugins and UIs only, such as `exit_code`
     call: str = ""
     name: str = ""
     title: str = ""
@@ -131,7 +131,7 @@ class Prompt(Logged):
     system: str
     tools: list[ToolSpec]
     small: bool = False  # it was built for a small window
-    parts: dict[str, int] = Field(default_factory=dict)  # the characters of `system` under each label
+    parts: dict[str, int] = Field(default={})  # the characters of `system` under each label
 
 
 class Summary(Logged):

@@ -41,8 +41,8 @@ class Action(Record):
 class Card(Record):
     view: Literal["card"] = "card"
     title: str
-    body: list["View"] = Field(default_factory=list)
-    actions: list[Action] = Field(default_factory=list)
+    body: list["View"] = Field(default=[])
+    actions: list[Action] = Field(default=[])
     folded: bool = False  # show the title only, until asked
 
 

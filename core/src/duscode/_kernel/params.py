@@ -11,7 +11,7 @@ from duscode.tools import Args
 class Open(Args):
     folder: str
     env: dict[str, str] | None = None
-    settings: Json = Field(default_factory=dict)
+    settings: Json = Field(default={})
     resume: str = ""  # a session's id
     latest: bool = False  # the folder's last session
     attended: bool = False  # whether approvals and questions wait for an answer
@@ -28,8 +28,8 @@ class History(In):
 
 class Send(In):
     text: str
-    attachments: list[Attachment] = Field(default_factory=list)
-    images: list[Image] = Field(default_factory=list)
+    attachments: list[Attachment] = Field(default=[])
+    images: list[Image] = Field(default=[])
     intent: Intent | None = None
 
 
@@ -58,5 +58,5 @@ class RunTool(In):
 
 class RunCommand(In):
     line: str = ""  # as typed after a slash
-    words: list[str] = Field(default_factory=list)  # or already split
-    args: Json = Field(default_factory=dict)  # further arguments by name, as a form gives them
+    words: list[str] = Field(default=[])  # or already split
+    args: Json = Field(default={})  # further arguments by name, as a form gives them

@@ -94,9 +94,9 @@ def _checksum(content: bytes) -> bytes:
 def _is_program_text(source: object) -> bool:
     """Whether an import made it, or a caller has it as a constant. Any other pattern may hold a secret."""
     frame = sys._getframe().f_back
-    while frame:
-        importing = frame.f_code.co_name == "<module>" and frame.f_globals.get("__name__") != "__main__"
-        if importing or any(source is value for value in (*frame.f_code.co_consts, *frame.f_globals.values())):
+    while frame and frame.f_globals.get("__name__") not in ("__main__", "duscode.launcher"):
+        constants = (*frame.f_code.co_consts, *frame.f_globals.values())
+        if frame.f_code.co_name == "<module>" or any(source is value for value in constants):
             return True
         frame = frame.f_back
     return False
