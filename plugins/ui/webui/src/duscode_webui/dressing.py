@@ -1,0 +1,51 @@
+"""Adds `html` to the replies and views that a page is sent. The page treats no other field as markup."""
+
+from duscode.protocol import Json
+from duscode_webui.markup import Growing, code, markdown
+
+
+class Dresser:
+    def __init__(self) -> None:
+        self._replies: dict[str, Growing] = {}
+
+    def dress(self, message: Json) -> Json:
+        if "params" in message:
+            return message | {"params": self._event(message["params"])}
+        if not isinstance(result := message.get("result"), dict):
+            return message
+        if "live" in result:
+            self._replies.pop(result["session"], None)
+        more: Json = {
+            key: [_whole(event) for event in result[key]] for key in ("history", "questions") if key in result
+        }
+        more |= {"live": [self._event(event) for event in result["live"]]} if "live" in result else {}
+        return message | {"result": _whole(result) | more}
+
+    def _event(self, event: Json) -> Json:
+        if event["type"] == "text.streamed":
+            settled, html = self._replies.setdefault(event["session"], Growing()).add(event["text"])
+            return event | {"settled": settled, "html": html}
+        if event["type"] in ("step.ended", "request.retried", "task.ended"):
+            self._replies.pop(event["session"], None)
+        return _whole(event)
+
+
+def _whole(event: Json) -> Json:
+    if event.get("type") == "step.ended":
+        return event | {"html": markdown(event["text"]), "calls": []}
+    if isinstance(event.get("view"), dict):
+        return event | {"view": _view(event["view"])}
+    return (
+        event | {"body": [_view(view) for view in event["body"]]} if "options" in event and "body" in event else event
+    )
+
+
+def _view(view: Json) -> Json:
+    match view:
+        case {"view": "card", "body": body}:
+            return view | {"body": [_view(one) for one in body]}
+        case {"format": "markdown", "text": text}:
+            return view | {"html": markdown(text)}
+        case {"format": "code", "text": text, "language": language}:
+            return view | {"html": code(text, language)}
+    return view

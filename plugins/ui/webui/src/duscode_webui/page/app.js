@@ -1,0 +1,43 @@
+// What the parts of the page share: the open session, the page that shows, and running commands.
+import { request } from "./link.js";
+
+export const app = { info: null, page: "chat", sessions: [], states: new Map(), commands: new Map(), model: null };
+const listeners = {};
+export const when = (name, listener) => (listeners[name] ??= []).push(listener);
+export const tell = (name, ...args) => listeners[name]?.forEach((listener) => listener(...args));
+
+export const ask = (method, params = {}) => request(method, { session: app.info.session, ...params });
+export const has = (name) => app.commands.has(name);
+export const command = (name, args = {}) => ask("command/run", { words: name.split(" "), args });
+export const data = async (name, args) => (await command(name, args)).data;
+export const send = (text, more = {}) => ask("session/send", { text, ...more });
+
+/** Runs a command for the user, and does what its output asks for. */
+export async function act(line, args) {
+  const output = await (args ? command(line, args) : ask("command/run", { line }));
+  if (output.switch) await join({ resume: output.switch });
+  if (output.draft) tell("draft", output.draft);
+  if (output.send) await send(output.send);
+  tell("acted", output);
+  return output;
+}
+
+let joining = Promise.resolve();
+/** Moves to a session, or with no `resume` to a new one. One move at a time, so that each leaves the one before. */
+export function join({ folder = app.info.folder, resume = "", page = "chat" } = {}) {
+  const move = () =>
+    request("window/join", { folder, resume }, (info) => {
+      const left = app.info?.session;
+      app.info = info;
+      if (left && left !== info.session) request("session/detach", { session: left }).catch(() => {});
+      tell("joined", info);
+      show(page);
+    });
+  return (joining = joining.then(move, move));
+}
+
+export function show(page) {
+  app.page = page;
+  localStorage.place = JSON.stringify({ folder: app.info.folder, resume: app.info.session, page });
+  tell("page");
+}

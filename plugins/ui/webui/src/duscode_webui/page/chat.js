@@ -1,0 +1,193 @@
+// The conversation. It draws the latest events, and fetches earlier ones as they are scrolled to.
+import { act, app, ask, has, when } from "./app.js";
+import { $, button, copy, fill, guarded, h, icon, menu, rendered, tag, tool } from "./dom.js";
+import { formDialog } from "./forms.js";
+import { home } from "./home.js";
+import { checklist, diff, question, view, visible } from "./views.js";
+import { money, number, t } from "./words.js";
+
+const MOST_LIVE_OUTPUT = 20000;
+const ICONS = { bash: "terminal", check: "shield", edit_file: "edit", write_file: "edit", apply_patch: "edit", read_file: "file", grep: "search", glob: "search" };
+const VERBS = { bash: t("Run"), check: t("Check"), edit_file: t("Edit"), write_file: t("Write"), apply_patch: t("Edit"), read_file: t("Read"), grep: t("Search"), glob: t("Find") };
+const ENDINGS = { error: t("Failed"), denied: t("Denied"), rejected: t("Rejected"), refused: t("Refused"), held: t("Held back"), stopped: t("Stopped") };
+const scroller = $("chat"), thread = $("thread");
+let calls, keyed, live, earlier, following = true;
+
+function follow() {
+  if (following) scroller.scrollTop = thread.querySelector(".home") ? 0 : scroller.scrollHeight;
+}
+let lastTop = 0;
+scroller.onscroll = () => {
+  const atEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 40;
+  following = atEnd || (following && scroller.scrollTop >= lastTop);
+  lastTop = scroller.scrollTop;
+};
+const resized = new ResizeObserver(follow);
+[thread, scroller].forEach((node) => resized.observe(node));
+const nearTop = new IntersectionObserver((seen) => seen.at(-1).isIntersecting && earlier.click(), { root: scroller, rootMargin: "600px" });
+
+export function append(node) {
+  thread.querySelector(".home")?.remove();
+  thread.append(node);
+  return node;
+}
+
+/** Commands number the user's messages from one; events name them by their entry in the log. */
+async function onMessage(name, entry, rest = "") {
+  const { data } = await ask("command/run", { line: "messages" });
+  const place = data.findIndex((message) => message.entry === entry) + 1;
+  if (!place) throw new Error(t("That message is no longer in the conversation."));
+  return rest ? act(name, { message: String(place), text: rest }) : act(`${name} ${place}`);
+}
+
+function message({ entry, text, attachments, steer }) {
+  const edit = () => formDialog(t("Edit and send again"), [{ name: "text", label: t("Message"), value: text, lines: 6, required: true }],
+    t("Send"), (values) => void guarded(onMessage)("resend", entry, values.text));
+  const more = (event) => menu(event.currentTarget, [
+    { label: t("Regenerate"), detail: t("Put the files back, and answer it again"), run: () => onMessage("regenerate", entry) },
+    { label: t("Branch from here"), detail: t("Copy the conversation into a new session"), run: () => onMessage("branch", entry) },
+    { label: t("Truncate from here"), detail: t("Remove this and all after it; keep the files"), run: () => onMessage("truncate", entry) },
+    { label: t("Copy"), run: () => copy(text) },
+  ]);
+  const tools = has("rewind") || !app.commands.size
+    ? [tool("rewind", t("Rewind to before this"), () => onMessage("rewind", entry)), tool("edit", t("Edit"), edit), tool("more", t("More"), more)] : [];
+  return h(".mine", h(".tools", tools), h(".bubble", steer && tag(t("Steer"), "accent"), text,
+    attachments.length > 0 && h(".chips", attachments.map((name) => h("span.chip", icon("file"), name)))));
+}
+
+const thought = (text) => h("details.thought", h("summary", t("Thinking"), icon("down")), h("p.plain", text));
+function reply({ text, html, thinking }) {
+  if (!text && !thinking) return null;
+  return h(".reply", thinking && thought(thinking), text && [h(".prose", rendered(html)), tool("copy", t("Copy the reply"), () => copy(text))]);
+}
+
+function call(event) {
+  const { name, title, status, reason } = event;
+  const count = (sign) => event.diff.split("\n").filter((line) => line[0] === sign && !line.startsWith(`${sign.repeat(3)} `)).length;
+  const exit = event.data?.exit_code;
+  const ending = !status ? h("span.spinner", { role: "img", "aria-label": t("Running") })
+    : exit ? tag(t("Exit {exit}", { exit }), "bad")
+    : status !== "ok" ? tag(ENDINGS[status] ?? status, status === "error" ? "bad" : "warn")
+    : event.diff ? h("span.counts", h("ins", `+${count("+")}`), h("del", `−${count("-")}`)) : icon("check");
+  const summary = h("summary", icon(ICONS[name] ?? "dot"), h("b", VERBS[name] ?? name), h("code", { title }, visible(title)), ending);
+  const output = h("pre.output", { tabIndex: 0 }, uncoloured(event.text ?? ""));
+  const node = h("details.call", { open: Boolean(event.diff) && status === "ok" && event.diff.length < 3000 }, summary);
+  const open = () => node.append(...[reason && h("p.muted", reason), event.diff ? diff(event.diff) : output].filter(Boolean));
+  if (node.open || !status) open();
+  else node.addEventListener("toggle", open, { once: true });
+  return Object.assign(node, { output, reason });
+}
+const uncoloured = (text) => text.replace(/\x1b\[[0-9;?]*[A-Za-z]/g, "");
+
+function shown({ view: what, key }) {
+  if (key === "plan") {
+    const done = what.items.filter(([state]) => state === "done").length;
+    return h(".card", h(".title", t("Plan"), h("span.muted", `${done}/${what.items.length}`)), h(".body", checklist(what.items)));
+  }
+  const node = view(what);
+  node.classList.toggle("divider", what.title?.startsWith("Context compacted") ?? false);
+  return node;
+}
+
+function ended({ outcome, reason, usage, cost_usd: cost }) {
+  const label = { error: t("Ended with an error"), refused: t("A call was refused"), limit: t("Stopped at a limit"), stopped: t("Stopped") }[outcome];
+  const spent = [t("{count} tokens", { count: number(usage.input + usage.output) }), cost != null && money(cost)].filter(Boolean).join(" · ");
+  return h(".ending", label && h("p.notice", { "data-level": outcome === "error" ? "error" : "warning" }, h("b", label), reason && ` ${reason}`),
+    usage.input > 0 && h("small", spent));
+}
+
+/** The node for an event that stays in the conversation. */
+function lasting(event) {
+  if (event.type === "message.added") return message(event);
+  if (event.type === "step.ended") return reply(event);
+  if (event.type === "call.ended") return event.name === "plan" && event.status === "ok" ? null : call(event);
+  if (event.type === "view.shown") return shown(event);
+  if (event.type === "task.ended") return ended(event);
+  if (event.type === "notice.given") return h("p.notice", { "data-level": event.level }, event.text);
+}
+
+function streaming() {
+  if (!live) {
+    live = { thought: Object.assign(thought(""), { hidden: true }), settled: h(".prose"), open: h(".prose") };
+    live.node = append(h(".reply.live", live.thought, live.settled, live.open));
+  }
+  return live;
+}
+
+function take(event) {
+  const running = calls.get(event.call);
+  if (["step.ended", "request.retried", "task.ended"].includes(event.type)) {
+    const cutOff = event.type === "task.ended";
+    if (cutOff) live?.node.classList.remove("live");
+    else live?.node.remove();
+    live = null;
+  }
+  switch (event.type) {
+    case "text.streamed":
+      streaming().settled.append(rendered(event.settled));
+      return fill(live.open, rendered(event.html));
+    case "thinking.streamed":
+      streaming().thought.hidden = !event.text && live.thought.hidden;
+      return live.thought.lastChild.append(event.text);
+    case "request.retried":
+      return append(h("p.notice", t("Trying again: {reason}", event)));
+    case "call.started":
+      return running || event.name === "plan" || calls.set(event.call, append(call(event)));
+    case "call.streamed":
+      if (!running || running.ended) return;
+      running.open = true;
+      running.output.textContent = (running.output.textContent + uncoloured(event.text)).slice(-MOST_LIVE_OUTPUT);
+      return (running.output.scrollTop = running.output.scrollHeight);
+  }
+  const node = lasting({ reason: running?.reason, ...event });
+  if (!node) return;
+  if (event.key) keyed.get(event.key)?.remove(), keyed.set(event.key, node);
+  if (event.type === "call.ended") calls.set(event.call, Object.assign(node, { ended: true }));
+  if (running && !running.ended) running.replaceWith(node);
+  else append(node);
+}
+
+function offerEarlier(start) {
+  nearTop.disconnect();
+  if (!start) return;
+  const self = (earlier = button(t("Show earlier messages"), async () => {
+    self.disabled = true;
+    const page = await ask("window/history", { before: start }).finally(() => (self.disabled = false));
+    if (!self.isConnected) return;
+    const fromEnd = scroller.scrollHeight - scroller.scrollTop;
+    const latest = page.history.reverse().filter(({ key }) => !key || (!keyed.has(key) && keyed.set(key, null)));
+    self.replaceWith(...latest.reverse().map(lasting).filter(Boolean));
+    offerEarlier(page.start);
+    scroller.scrollTop = scroller.scrollHeight - fromEnd;
+  }, "quiet"));
+  thread.prepend(self);
+  nearTop.observe(self);
+}
+
+when("joined", (info) => {
+  [calls, keyed, live, following] = [new Map(), new Map(), null, true];
+  fill(thread, !info.history.length && !info.working && home());
+  [...info.history, ...info.live].forEach(take);
+  offerEarlier(info.start);
+  fill($("questions"), info.questions.map(question));
+  follow();
+});
+
+when("event", (event) => {
+  if (event.type.endsWith(".asked")) {
+    $("questions").append(question(event));
+    $("spoken").textContent = `${t("Needs you")}: ${event.title}`;
+  } else if (event.type === "question.answered") {
+    [...$("questions").children].find((node) => node.dataset.id === event.id)?.remove();
+  } else take(event);
+  if (event.type === "task.ended") $("spoken").textContent = event.reason || event.text.slice(0, 400);
+  if (event.type === "task.started") following = true;
+});
+
+// A footnote's link must not change the address, where a ticket is expected.
+addEventListener("click", (event) => {
+  const link = event.target.closest?.(".prose a[href^='#']");
+  if (!link) return;
+  event.preventDefault();
+  document.getElementById(link.getAttribute("href").slice(1))?.scrollIntoView({ block: "center" });
+});
