@@ -50,3 +50,20 @@ def test_a_real_browser_fills_a_form_takes_a_picture_and_leaves_nothing_running(
     dus.wait_for(
         lambda: not [p for p in psutil.process_iter(["environ"]) if id in (p.info["environ"] or {}).get(MARK, "")]
     )
+
+
+def test_plan_mode_may_look_but_not_act_and_stop_leaves_no_profile(dus):
+    need("agent-browser"), need("chromium")
+    dus.use("browser", "modes", "guards")
+    dus.env["AGENT_BROWSER_ARGS"] = "--host-resolver-rules=MAP *.com ~NOTFOUND"
+    dus.env["TMPDIR"] = str(temporary := dus.root / "t")
+    temporary.mkdir()
+    dus.server.pages["/"] = page("<a href=/>Words</a>")
+    steps = [("open", dus.server.url), ("text", ""), ("click", "a")]
+    ran = dus.run("Look", *(call("browser", action=action, target=target) for action, target in steps), mode="plan")
+    assert [ended["status"] for ended in ran.calls] == ["ok", "ok", "denied"]
+    assert "lifecycle" not in ran.calls[0]["text"] and ran.calls[1]["text"].endswith("Words")
+    dus.send("Wait", call("browser", action="wait", target="#never"))
+    dus.wait_for(lambda: any(e["type"] == "call.started" and "#never" in e["title"] for e in dus.events))
+    dus.request("session/stop")
+    assert not list(temporary.iterdir())

@@ -98,6 +98,7 @@ def test_a_skill_that_cannot_be_read_rightly_is_named_and_the_others_stay(dus):
     dus.write(".agents/skills/lower/skill.md", "---\rdescription: Old line ends\r---\rDo it.")
     dus.write(".agents/skills/open/SKILL.md", "---\nallowed-tools: Read\nDo it.")
     dus.write(".agents/skills/wide/SKILL.md", "---\n---\nDo it.".encode("utf-16"))
+    dus.write(".agents/skills/empty/SKILL.md")
     loop = skill(dus.repo / ".agents", "loop") / "SKILL.md"
     loop.unlink()
     loop.symlink_to(loop)

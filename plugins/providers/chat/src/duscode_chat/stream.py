@@ -1,6 +1,7 @@
 """Assembles a reply from Chat Completions chunks: lenient about their shape, strict about how they end."""
 
 import json
+import re
 from dataclasses import dataclass, field
 
 from duscode.api import ProviderError, Reply, Sink, Usage
@@ -8,6 +9,7 @@ from duscode.http import ServerEvent
 from duscode.wires import Assembler, Json, parse_arguments
 
 _FAILED = ("error", "insufficient_system_resource", "abort", "network_error")
+_OPENING = re.compile(r'\s*\{\s*(["}]|$)')  # of an object; braces in a string are rarely followed so
 LONGEST_CALLS = 2_000_000  # characters of arguments in one reply
 
 
@@ -108,7 +110,7 @@ class ChatAssembler(Assembler):
             self._drafts.append(draft := _Draft(index))
         draft.id = draft.id or id
         draft.name = name if name.startswith(draft.name) else draft.name + name
-        if piece.lstrip().startswith("{") and draft.whole:  # sent again whole, or after a placeholder `{}`
+        if _OPENING.match(piece) and draft.whole:  # sent again whole, or after a placeholder `{}`
             draft.pieces.clear()
         draft.pieces += [piece] if piece else []
         if "extra_content" in fragment:

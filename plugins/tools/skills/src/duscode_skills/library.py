@@ -68,6 +68,8 @@ class Library:
         document = frontmatter.parse(content := file.read_bytes())
         if b"\0" in content:
             return "it is not UTF-8. Save it as UTF-8"
+        if not content.strip():
+            return "it is empty"
         if document.broken:  # its limits, such as allowed-tools, would be lost
             return "its header has no closing --- line"
         name = "-".join(file.parent.name.split())  # the folder's, which the format requires to be the skill's
