@@ -216,6 +216,18 @@ def test_an_editable_install_does_not_show_the_baseline_the_new_code(dus, how):
     assert dus.git("status", "--short") == " M src/prices/__init__.py\n"
 
 
+@pytest.mark.parametrize("mode", ["auto", "workspace"])
+def test_the_run_on_the_old_files_leaves_the_users_dependencies_alone(dus, mode):
+    need("bwrap")
+    dus.write(".gitignore", "node_modules/\n")
+    dus.write("node_modules/.cache/entry")
+    python_project(dus, plugins=(*PLUGINS, "sandbox"))
+    install = "cp prices.py node_modules/.cache && cp prices.py node_modules && grep -q sum node_modules/prices.py"
+    ran = dus.run("Speed up total", BREAK, mode=mode, checks=[install], judgement={"flaky": False})
+    assert ran.report.status == 3, ran.report.findings
+    assert [file.read_text() for file in dus.repo.rglob("prices.py")] == [PRICES.replace("sum", "max")] * 3
+
+
 def test_a_build_made_from_the_new_code_does_not_excuse_it(dus):
     dus.use(*PLUGINS)
     dus.write(".gitignore", "built/\n")

@@ -51,6 +51,7 @@ class Stage:
 
     def __init__(self, root: Path, tree: Path, since: float, changes: Sequence[FileChange], mounting: bool) -> None:
         self._root, self._tree, self._since, self._mounting = root, tree, since, mounting
+        self.copies_dependencies = False
         self._changed = {change.path for change in changes}
         self._around_changes = {folder for path in self._changed for folder in folders_above(path)}
         self._bytes = self._files = 0
@@ -89,7 +90,11 @@ class Stage:
     def _add_folder(self, path: str) -> None:
         source, target = self._root / path, self._tree / path
         if holds_dependencies(source):
-            self._share(path)
+            if self.copies_dependencies:
+                with suppress(shutil.Error):  # which comes last, and lists what could not be read
+                    shutil.copytree(source, target, symlinks=True)
+            else:
+                self._share(path)
             if last_installed(source) >= self._since:
                 self.doubt = f"packages were installed in {path} since"
         elif not (source / "CACHEDIR.TAG").exists() and not (source / ".git").is_file():
@@ -162,6 +167,7 @@ async def run_elsewhere(
     *,
     pinned: Collection[str] = (),
     seconds: float = 0,
+    copying: bool = False,
 ) -> CheckRun | None:
     """On the files as they were. With `pinned`, on the files as they are, but for those."""
     root, sandbox = runner.root, session.service(Sandbox)
@@ -173,6 +179,7 @@ async def run_elsewhere(
         if not (tree / check.folder).is_dir():  # all that is in it is the task's own
             return None if pinned else CheckRun(0, "", {})
         stage = Stage(root, tree, float("inf") if pinned else start.time, changes, mounting)
+        stage.copies_dependencies = copying
         await anyio.to_thread.run_sync(stage.complete)
         if pinned:
             await anyio.to_thread.run_sync(stage.bring_in, changes, pinned)
@@ -192,7 +199,14 @@ async def run_elsewhere(
             job.relocated, env["PYTHONPATH"] = tree, str(startup)
         job.env = env
         run = await runner.run(job)
-        if not job.started or (run.failures and not run.named and re.search("Read-only file system|EROFS", run.output)):
+        if not job.started:
             return None
         leaked = "it loaded code from the changed folder" if leak.exists() else ""
-        return run._replace(doubt=leaked or stage.doubt or run.doubt)
+    if run.failures and len(job.mounts) > 1 and re.search("Read-only file system|EROFS", run.output):
+        if not copying:  # it installs or builds among the dependencies, as tox does, so it gets its own
+            return await run_elsewhere(
+                session, runner, start, changes, check, pinned=pinned, seconds=seconds, copying=True
+            )
+        if not run.named:
+            return None
+    return run._replace(doubt=leaked or stage.doubt or run.doubt)
