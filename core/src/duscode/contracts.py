@@ -171,7 +171,9 @@ class FailedCheck(NamedTuple):
 
 
 class Explanation(NamedTuple):
-    kind: str  # "preexisting", "flaky", "environment", "unknown", or a team's own, which counts as unknown
+    #: "preexisting", "flaky", "environment", "unknown", "suspect" (unknown, and it goes back to the model),
+    #: or a team's own, which counts as unknown.
+    kind: str
     detail: str
     covers: frozenset[str] | None = None  # which of the failures; by default all. The rest are asked about again
 
