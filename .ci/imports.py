@@ -33,4 +33,4 @@ with tempfile.NamedTemporaryFile("w", suffix=".ini") as config:
     config.write(rules)
     config.flush()
     linter = Path(sys.executable).with_name("lint-imports")
-    sys.exit(subprocess.call([linter, "--config", config.name, "--no-cache", "--no-logo"]))
+    sys.exit(subprocess.call([linter, config.name, "--no-cache", "--no-logo"]))
