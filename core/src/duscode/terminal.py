@@ -1,5 +1,6 @@
 """What a front end is given when `dus` starts it."""
 
+import errno
 import os
 import stat
 from argparse import Namespace
@@ -35,6 +36,7 @@ class Terminal:
         self.stdin, self.stdout, self.stderr = streams
         self.interrupted = anyio.Event()
         self.remote = False  # whether the daemon runs this for another process
+        self.lost = ""  # why standard output could not be written
         self.declined = ""  # why a listening daemon would not, or would rather not
         self.typeahead: Typeahead | None = None  # what was typed while `dus` was starting
 
@@ -66,7 +68,9 @@ class Terminal:
                     rest = rest[os.write(stream, rest) :]
                 except BlockingIOError:
                     await anyio.wait_writable(stream)
-        except OSError:
+        except OSError as error:
+            if stream == self.stdout and error.errno not in (errno.EIO, errno.EPIPE):  # a reader that left
+                self.lost = str(error.strerror)
             self.interrupted.set()
 
     async def say(self, text: str) -> None:

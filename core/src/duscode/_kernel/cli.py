@@ -41,7 +41,10 @@ def run_here(argv: Sequence[str], typeahead: Typeahead | None = None, declined: 
                 loop.add_signal_handler(number, terminal.interrupted.set)
         loop.call_later(0.5, _collect_garbage_again)
         async with open_engine(terminal.env) as engine:
-            return await execute(engine, terminal, argv)
+            status = await execute(engine, terminal, argv)
+        if terminal.lost:
+            await terminal.say(f"dus: Standard output could not be written: {terminal.lost}.")
+        return 1 if terminal.lost else status
 
     return anyio.run(main)
 

@@ -39,6 +39,7 @@ class _Relay:
         self._link = link
         self._reading = self._interrupted = False
         self._restore: Callable[[], None] | None = None
+        self._lost = ""  # why standard output could not be written
 
     def run(self, argv: list[str]) -> int | str | None:
         """None when the daemon is restarting."""
@@ -83,6 +84,9 @@ class _Relay:
                 self._restore = wire.begin_line(0, hidden=bool(data))
             elif kind == wire.END_LINE:
                 self._end_line()
+            elif kind == wire.EXIT and self._lost:
+                self._write(2, f"dus: Standard output could not be written: {self._lost}.\n".encode())
+                return 1
             elif kind == wire.EXIT:
                 return int(data)
             elif self._interrupted:
@@ -130,6 +134,8 @@ class _Relay:
             except BlockingIOError:
                 select.select([], [stream], [])
             except OSError as error:
+                if stream == 1 and error.errno not in (errno.EIO, errno.EPIPE):
+                    self._lost = str(error.strerror)
                 if error.errno != errno.EIO and not self._interrupted:  # a reader that left, not a closed terminal
                     self._interrupt()
                 return
