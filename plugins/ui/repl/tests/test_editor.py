@@ -6,7 +6,9 @@ import subprocess
 import termios
 
 import pytest
+from prompt_toolkit.history import InMemoryHistory
 
+from duscode_repl.box import Box
 from tests.support import need
 
 ESC = "\x1b"
@@ -107,3 +109,14 @@ def test_the_real_clipboard_gives_an_image_and_takes_a_reply(dus, terminal, said
         finally:
             display.terminate()
             os.close(numbers)
+
+
+def test_a_returned_message_keeps_its_images_and_attachments():
+    ours, theirs = ({"media_type": "image/png", "data": data} for data in "AB")
+    box, log = Box(InMemoryHistory()), {"name": "log", "text": "a"}
+    box.attach(ours)
+    sent = box.take()
+    box.give_back(sent.text, images=sent.images)
+    assert box.take() == sent
+    box.give_back("from another terminal: [Image #1]", images=[theirs], attachments=[log])
+    assert box.take() == ("from another terminal: [Image #2] [Attachment #1]", [theirs], [log])

@@ -47,6 +47,8 @@ async def attach(session: Session, message: User) -> None:
         except (DusError, OSError) as error:
             session.notify(f"{name} is not attached: {getattr(error, 'strerror', None) or error}", "warning")
             continue
+        if attached in (*message.images, *message.attachments):  # it was handed back, and is sent again
+            continue
         if isinstance(attached, Image):
             message.images = [*message.images, attached]
         else:

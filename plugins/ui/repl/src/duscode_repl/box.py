@@ -1,6 +1,7 @@
 """The message box: its text, folded pastes, images and the menu of completions."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from prompt_toolkit.buffer import Buffer
@@ -10,7 +11,7 @@ from prompt_toolkit.history import History
 from duscode.protocol import Json
 from duscode_repl.text import counted
 
-TOKEN = re.compile(r"\[(?:Paste|Image) #\d+[^\]\n]*\]")
+TOKEN = re.compile(r"\[(?:Paste|Image|Attachment) #\d+[^\]\n]*\]")
 _WORD = re.compile(r'@"[^"\n]*$|\S*$')
 _FOLD_LINES, _FOLD_CHARACTERS, _LONGEST_EDITED = 8, 1000, 20_000
 
@@ -18,6 +19,7 @@ _FOLD_LINES, _FOLD_CHARACTERS, _LONGEST_EDITED = 8, 1000, 20_000
 class Message(NamedTuple):
     text: str
     images: list[Json]
+    attachments: Sequence[Json] = ()
 
 
 class _Recalling(Buffer):
@@ -46,6 +48,7 @@ class Box:
         self.menu_for = ""  # the text before the cursor that the menu answers
         self._pastes: dict[str, str] = {}
         self._images: dict[str, Json] = {}
+        self._attachments: dict[str, Json] = {}
 
     @property
     def before(self) -> str:
@@ -91,23 +94,37 @@ class Box:
         self.buffer.insert_text(f"{token} ")
 
     def token_before_cursor(self) -> str:
-        return next((token for token in (*self._pastes, *self._images) if self.before.endswith(token)), "")
+        tokens = (*self._pastes, *self._images, *self._attachments)
+        return next((token for token in tokens if self.before.endswith(token)), "")
 
     def unfolded(self) -> str:
         return TOKEN.sub(lambda token: self._pastes.get(token[0], token[0]), self.buffer.text)
 
     def take(self) -> Message:
-        message = Message(
-            self.unfolded(), [image for token, image in self._images.items() if token in self.buffer.text]
+        images, attachments = (
+            [one for token, one in held.items() if token in self.buffer.text]
+            for held in (self._images, self._attachments)
         )
+        message = Message(self.unfolded(), images, attachments)
         self.buffer.reset(append_to_history=True)
         self.menu = []
         return message
 
-    def give_back(self, *texts: str) -> None:
-        """Puts text before whatever is being typed."""
+    def give_back(self, *texts: str, images: Sequence[Json] = (), attachments: Sequence[Json] = ()) -> None:
+        """Puts text before whatever is being typed, with a token for each thing that came with it."""
         text = "\n".join(filter(None, texts))
+        if images or attachments:  # a token from another terminal must not stand for something of ours
+            text = TOKEN.sub(lambda token: token[0] * self._stands_for(token[0], [*images, *attachments]), text)
+        for kind, held, things in (("Image", self._images, images), ("Attachment", self._attachments, attachments)):
+            for thing in things:
+                token = next((t for t in held if self._stands_for(t, [thing])), f"[{kind} #{len(held) + 1}]")
+                held.setdefault(token, thing)
+                text = text if token in text else f"{text.rstrip()} {token}".lstrip()
         for token, pasted in self._pastes.items():
             text = text.replace(pasted, token)
         text = self._folded(text) if len(text) > _LONGEST_EDITED else text
         self.buffer.document = Document("\n".join(filter(None, [text, self.buffer.text])))
+
+    def _stands_for(self, token: str, things: Sequence[Json]) -> bool:
+        own = self._images.get(token) or self._attachments.get(token)
+        return own is not None and any(own.items() <= thing.items() for thing in things)

@@ -1,5 +1,6 @@
 """The session that this terminal follows: its requests, and what its events say of how it stands."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -57,10 +58,10 @@ class Conversation:
     async def refresh(self) -> None:
         self._note(await self.request("session/info"))
 
-    async def send(self, text: str, images: list[Json], intent: str | None) -> None:
+    async def send(self, text: str, images: list[Json], intent: str | None, attachments: Sequence[Json] = ()) -> None:
         before, self.working = self.working, True  # so that Stop works before the first event
         try:
-            await self.request("session/send", text=text, images=images, intent=intent)
+            await self.request("session/send", text=text, images=images, attachments=list(attachments), intent=intent)
         except RequestFailed:
             self.working = before
             raise

@@ -196,7 +196,7 @@ class Repl:
             case "message.added" if event["text"] not in self.generated:
                 self.history.keep(event["text"])
             case "messages.returned":
-                self.box.give_back(*event["texts"])
+                self.box.give_back(*event["texts"], images=event["images"], attachments=event["attachments"])
             case "history.changed":
                 await self.conversation.refresh()
                 await self._show_conversation(again=True)
@@ -274,7 +274,7 @@ class Repl:
     async def send(self, message: Message, intent: str | None = None) -> None:
         try:
             await self.ready.wait()
-            await self.conversation.send(message.text, message.images, intent)
+            await self.conversation.send(message.text, message.images, intent, message.attachments)
         except BaseException:
             self.box.give_back(message.text)
             raise

@@ -58,9 +58,8 @@ class Submitter:
         elif command := _COMMAND.fullmatch(text):
             await self._command(command[1] or "help", command[2] or "")
         else:
-            await repl.send(
-                Message(text.removeprefix(" ") if text[:2] in (" /", " !") else text, message.images), intent
-            )
+            text = text.removeprefix(" ") if text[:2] in (" /", " !") else text
+            await repl.send(message._replace(text=text), intent)
 
     async def _command(self, name: str, rest: str) -> None:
         repl, line = self._repl, f"{name} {rest}".strip()
