@@ -74,7 +74,8 @@ async def open_session(
         client = await stack.enter_async_context(connect_in_process(engine) if engine else connect_to_daemon(env))
         named = {to_camel(key) if "_" in key else key: value for key, value in settings.items()}
         opening = {"folder": os.path.abspath(folder), "env": env, "resume": resume, "attended": bool(answer)}
-        yield Conversation(client, (await client.request("session/open", **opening, settings=named))["session"], answer)
+        opened = await client.request("session/open", **opening, settings=named, passing=True)
+        yield Conversation(client, opened["session"], answer)
 
 
 def run(

@@ -45,7 +45,7 @@ async def run_command(
         await _leave(client, opened)
         opened = await client.request("session/open", **opening, **wanted)
     piped = command["stdin"] + command["text"] * ("-" in own) if command else []
-    output = await _run(client, terminal, opened, words, piped)
+    output = await _run(client, terminal, opened, words, piped, chosen.json)
     return 130 if output is None else await _print(terminal, output, chosen.json)
 
 
@@ -66,7 +66,9 @@ async def _leave(client: Client, opened: Json) -> None:
     client.drain()
 
 
-async def _run(client: Client, terminal: Terminal, opened: Json, words: list[str], piped: list[str]) -> Json | None:
+async def _run(
+    client: Client, terminal: Terminal, opened: Json, words: list[str], piped: list[str], data: bool
+) -> Json | None:
     """None when it was interrupted."""
     output: Json | Exception = {}
     async with anyio.create_task_group() as group:
@@ -74,7 +76,7 @@ async def _run(client: Client, terminal: Terminal, opened: Json, words: list[str
         group.start_soon(_attend, client, terminal, opened["working"])
         try:
             args = {name: await terminal.read_input() for name in piped}
-            output = await client.request("command/run", session=opened["session"], words=words, args=args)
+            output = await client.request("command/run", session=opened["session"], words=words, args=args, data=data)
         except (DusError, RequestFailed) as error:
             output = error
         group.cancel_scope.cancel()

@@ -4,8 +4,9 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
+from duscode._kernel.settings import merged
 from duscode.errors import DusError
 from duscode.events import Event, InboxChanged, Intent, MessagesReturned, Waiting
 from duscode.messages import User
@@ -31,15 +32,25 @@ class Sender:
 
     env: Mapping[str, str] | None
     attended: bool
+    settings: dict[str, Any] = field(default_factory=dict)  # that hold only for the work which this client starts
+
+    def fits(self, session: "Session") -> bool:
+        return merged(session.settings.values, self.settings) == session.settings.values
 
     def take_over(self, session: "Session") -> None:
         """The work that a client starts has that client's environment, and waits only if the client answers."""
         session.attended = self.attended
+        session.inbox.end_loan()
         if self.env and self.env != session.env:
             session.env = self.env
             session._enter(session.folder, session.settings.overrides)
             session.models.forget()
             session.refresh()
+        if self.settings:
+            before = session.settings.overrides
+            session.settings.overrides = merged(before, self.settings)
+            session.inbox.loan = self, before, session.settings.overrides
+            session.configure()
 
 
 @dataclass(eq=False)
@@ -56,6 +67,19 @@ class Inbox:
         self._session = session
         self.letters: list[Letter] = []  # call `announce` after changing it
         self.senders: list[Sender] = []  # that are attached now
+        #: Whose settings are in force, with the session's overrides without and with them.
+        self.loan: tuple[Sender, dict[str, Any], dict[str, Any]] | None = None
+
+    def end_loan(self) -> None:
+        """Takes a client's own settings off again. One that was changed meanwhile stays as it was chosen."""
+        if not self.loan:
+            return
+        (sender, before, lent), self.loan, now = self.loan, None, self._session.settings.overrides
+        sender.settings = {key: value for key, value in sender.settings.items() if now.get(key) == lent.get(key)}
+        kept = {key: value for key, value in now.items() if key not in sender.settings}
+        self._session.settings.overrides = before | kept
+        with suppress(DusError):  # the next task reports settings that are wrong, and does not start
+            self._session.configure()
 
     @property
     def waiting(self) -> list[Waiting]:
@@ -92,6 +116,8 @@ class Inbox:
         return steered
 
     def take_next(self) -> User | None:
+        """Called whenever a task has ended."""
+        self.end_loan()
         if not (letter := next((letter for letter in self.letters if not letter.held), None)):
             return None
         self.remove(letter, "started")
@@ -107,7 +133,7 @@ class Inbox:
         for letter in self.letters:
             letter.intent, letter.held = "queue", True
         if returned:
-            self._session.emit(MessagesReturned(texts=[letter.message.text for letter in returned]))
+            self._session.emit(MessagesReturned.of(*(letter.message for letter in returned)))
         elif self.letters:
             self.announce()
         for letter in returned:

@@ -14,6 +14,7 @@ from duscode._kernel.log import find_session
 from duscode._kernel.pacing import Pacer
 from duscode._kernel.params import Complete, Configure, History, In, Open, Respond, RunCommand, RunTool, Send, Withdraw
 from duscode._kernel.session import Session, added
+from duscode._kernel.settings import merged
 from duscode.commands import Output, Takes
 from duscode.errors import DusError, UsageError, describe, suggest
 from duscode.events import Answer, Event
@@ -109,15 +110,19 @@ class Connection:
         )
         while closing := engine.state(_Closing).get(resume):
             await closing.wait()
+        sender = Sender(params.env, params.attended, params.settings if params.passing and engine.resident else {})
         if session := engine.sessions.get(resume):
-            if params.settings:
+            if sender.settings:
+                session.settings.check(merged(session.settings.values, sender.settings), sender.settings, "the flags")
+            elif params.settings:
                 session.configure(**params.settings)
             after = session.seq if params.after is None else params.after
         else:
             session = await engine.open(folder, params.env, params.settings, resume=resume, attended=params.attended)
+            session.inbox.loan = (sender, {}, session.settings.overrides) if sender.settings else None
             after = 0
         if self._attached.get(session.id) is not session:
-            self._attached[session.id], self._senders[session.id] = session, Sender(params.env, params.attended)
+            self._attached[session.id], self._senders[session.id] = session, sender
             session.listeners.append(self._deliver)
             session.inbox.senders.append(self._senders[session.id])
         for event in [event for event in session.recent if event["seq"] > after]:
@@ -180,7 +185,8 @@ class Connection:
             session.inbox.release()
         if session.task:
             session.attended |= sender.attended
-            return {"started": False, "id": session.inbox.add(message, params.intent, sender).id, "seq": session.seq}
+            intent = params.intent if sender.fits(session) else "queue"  # it must not run under other flags
+            return {"started": False, "id": session.inbox.add(message, intent, sender).id, "seq": session.seq}
         self._acting(params).send(message)
         return {"started": True, "id": "", "seq": session.seq}
 
@@ -222,7 +228,9 @@ class Connection:
         """Stops following a session. One that nobody follows closes once it is idle."""
         if session := self._attached.pop(params.session, None):
             session.listeners.remove(self._deliver)
-            session.inbox.senders.remove(self._senders.pop(session.id))
+            session.inbox.senders.remove(sender := self._senders.pop(session.id))
+            if not session.task and session.inbox.loan and session.inbox.loan[0] is sender:
+                session.inbox.end_loan()
             if session.task:
                 self._engine.spawn(self._close_when_unused, session)
             else:
@@ -264,7 +272,7 @@ class Connection:
             output = await self._stoppable(session, command.run(session, command.validate(values)))
         output = Text(text=output) if isinstance(output, str) else output
         output = output if isinstance(output, Output) else Output(view=output)
-        output = session.redactor.seal(output)[0]
+        output = session.redactor.seal(output if params.data else output.model_copy(update={"data": None}))[0]
         self._composed = output.send or self._composed
         return output.model_dump(mode="json")
 

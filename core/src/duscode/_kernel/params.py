@@ -12,6 +12,7 @@ class Open(Args):
     folder: str
     env: dict[str, str] | None = None
     settings: Json = Field(default={})
+    passing: bool = False  # whether `settings` hold only for the work that this client starts
     resume: str = ""  # a session's id
     latest: bool = False  # the folder's last session
     attended: bool = False  # whether approvals and questions wait for an answer
@@ -60,3 +61,4 @@ class RunCommand(In):
     line: str = ""  # as typed after a slash
     words: list[str] = Field(default=[])  # or already split
     args: Json = Field(default={})  # further arguments by name, as a form gives them
+    data: bool = True  # whether the output's data is wanted, beside its view

@@ -91,7 +91,7 @@ os.rename("draft", "answer")
 """
 
 
-@pytest.mark.parametrize(("how", "kind"), [("send", "plain"), ("send", "orphan"), ("run", "plain")])
+@pytest.mark.parametrize(("how", "kind"), [("send", "plain"), ("send", "orphan"), ("run", "plain"), ("run", "orphan")])
 def test_a_process_that_dus_started_is_turned_away(dus, idle, how, kind):
     dus.env["DUSCODE_SOCKET"] = str(dus.root / "s")
     idle.start()

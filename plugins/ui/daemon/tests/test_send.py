@@ -8,6 +8,8 @@ import signal
 import subprocess
 import sys
 
+import pytest
+
 from duscode.testing import Raw, call
 
 
@@ -137,3 +139,52 @@ def test_ping_names_the_daemon_and_the_models_but_no_key(dus, daemon):
     data = json.loads(done.stdout)
     assert (data["pid"], data["folder"]) == (daemon.process.pid, str(dus.repo))
     assert data["providers"]["custom"] == {"ready": True, "models": ["tiny"]} and "is-secret" not in done.stdout
+
+
+@pytest.mark.parametrize("how", ["run", "send"])
+def test_flags_end_with_the_task_that_they_were_given_for(dus, daemon, how):
+    client = daemon.client()
+    session = client.open(settings={"maxTurns": 9})["session"]
+    client.request("session/send", session=session, text="hello")
+    client.until("task.ended")
+    dus.server.script(call("write_file", path="a.txt", content="a"))
+    assert dus.cli(how, "-c", "--mode", "auto", "--max-turns", "5", "write").returncode == 0
+    info = client.request("session/info", session=session)
+    assert (dus.repo / "a.txt").exists() and (info["flags"]["maxTurns"], info["status"]["mode"]) == (9, "ask")
+    dus.server.script(call("write_file", path="b.txt", content="b"))
+    assert dus.cli(how, "-c", "write").returncode == 4 and not (dus.repo / "b.txt").exists()
+
+
+def test_a_message_with_other_flags_waits_for_a_task_of_its_own(dus, daemon):
+    dus.server.script(gate := daemon.gate(call("write_file", path="a.txt", content="a")), "Done.")
+    dus.server.script(call("write_file", path="b.txt", content="b"))
+    first = dus.spawn("send", "--mode", "auto", "write a")
+    assert gate.reached.wait(60)
+    watcher = daemon.client()
+    session = watcher.open(latest=True)["session"]
+    second = dus.spawn("send", "-c", "--mode", "plan", "write b instead")
+    assert watcher.until("inbox.changed")["waiting"][0]["intent"] == "queue"
+    gate.opened.set()
+    assert first.wait(60) == 0 and second.wait(60) is not None
+    assert (dus.repo / "a.txt").exists() and not (dus.repo / "b.txt").exists()
+    assert watcher.request("session/info", session=session)["status"]["mode"] == "ask"
+
+
+def test_stop_hands_back_what_came_with_a_message(dus, daemon):
+    dus.server.script(gate := daemon.gate("Never."))
+    client = daemon.client()
+    session = client.open(attended=True)["session"]
+    client.request("session/send", session=session, text="work")
+    assert gate.reached.wait(60)
+    extras = {"attachments": [{"name": "log", "text": "a"}], "images": [{"media_type": "image/png", "data": "AA=="}]}
+    client.request("session/send", session=session, text="see this", intent="queue", **extras)
+    client.request("session/stop", session=session)
+    assert client.until("messages.returned", texts=["see this"], **extras)
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+def test_output_that_could_not_be_written_is_an_error(dus, daemon):
+    for words in (("run", "hello"), ("send", "hello"), ("version",)):
+        with open("/dev/full", "w") as full:
+            ran = dus.cli(*words, stdout=full)
+        assert ran.returncode == 1 and "No space left" in ran.stderr

@@ -54,7 +54,7 @@ def test_bad_lines_get_errors_and_the_connection_lives(daemon):
 def test_a_client_that_falls_far_behind_is_dropped_and_its_task_finishes(dus, daemon):
     watcher, stalled = daemon.client(), daemon.client()
     watcher.request("engine/watch")
-    dus.server.script("x" * 9_000_000)
+    dus.server.script("é" * 1_900_000)  # six bytes each on the socket
     stalled.post("session/send", session=stalled.open()["session"], text="talk")
     watcher.until("session.changed", outcome="done")
     watcher.until("session.changed", open=False)

@@ -22,8 +22,11 @@ async def run(start: Start, in_daemon: bool = False) -> int:
         if terminal.declined:
             await terminal.say(terminal.declined)
         message = await _message(start)
-        opened = await client.request("session/open", **start.opening, attended=in_daemon and terminal.interactive)
+        attended = in_daemon and terminal.interactive
+        opened = await client.request("session/open", **start.opening, attended=attended, passing=True)
         if terminal.interrupted.is_set():
+            if args.json:
+                await _print_json(start, [TaskEnded(outcome="stopped", reason="Stopped.", status=130).model_dump()])
             return 130
         sent = await client.request("session/send", session=opened["session"], **message)
     except (DusError, RequestFailed) as error:
@@ -87,12 +90,15 @@ async def _message(start: Start) -> dict[str, Any]:
     terminal, words = start.terminal, start.args.prompt
     prompt, piped = " ".join(word for word in words if word != "-"), None
     if "-" in words or not terminal.has_keyboard:
-        async with anyio.create_task_group() as group:
-            group.start_soon(terminal.cancel_on_interrupt, group.cancel_scope)
-            piped = await terminal.read_input(None if "-" in words else INPUT_PATIENCE)
-            if piped is None:
-                await terminal.say("Nothing came on standard input, so it is left out. Add `-` to wait for it.")
-            group.cancel_scope.cancel()
+        try:
+            async with anyio.create_task_group() as group:
+                group.start_soon(terminal.cancel_on_interrupt, group.cancel_scope)
+                piped = await terminal.read_input(None if "-" in words else INPUT_PATIENCE)
+                if piped is None:
+                    await terminal.say("Nothing came on standard input, so it is left out. Add `-` to wait for it.")
+                group.cancel_scope.cancel()
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
     if not prompt.strip():
         prompt, piped = piped or "", None
     if not prompt.strip() and not terminal.interrupted.is_set():
