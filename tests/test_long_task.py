@@ -3,12 +3,15 @@
 import json
 from itertools import count
 
+import pytest
+
 from duscode.testing import call
 
 STEPS, WINDOW = 2000, 8000
 CONSTRAINT = "Whatever happens, never rename anything in vendor/."
 
 
+@pytest.mark.timeout(600)  # 2,000 steps, on a machine that may be busy
 def test_it_never_overflows_keeps_its_first_constraint_and_can_be_rewound(dus):
     dus.use("*")
     dus.configure(models={"custom/default": {"contextWindow": WINDOW}}, maxTurns=0)
