@@ -4,6 +4,7 @@ import json
 import sys
 
 NAMES = ["die", "very.long." + "x" * 100, *(f"tool_{n}" for n in range(498))]
+NAMES = NAMES[-int(sys.argv[1]) :] if sys.argv[1:] else NAMES
 
 for line in sys.stdin:
     request = json.loads(line)

@@ -201,3 +201,11 @@ def test_a_first_task_hears_of_a_server_that_is_still_starting(dus):
     dus.configure(mcpServers={"slow": {"command": "sleep", "args": ["300"]}})
     dus.run("Go", call("describe_tools", query="mcp_resources"))
     assert dus.model.told.count("slow is starting") == 1
+
+
+def test_many_small_servers_add_as_little_as_one_large(dus):
+    dus.configure(mcpServers={name: ODD | {"args": [*ODD["args"], "25"]} for name in "abc"})
+    dus.run("Go")
+    dus.wait_for(lambda: all(server["state"] == "ready" for server in dus.command("mcp list")["data"]))
+    dus.run("More")
+    assert dus.model.told.count("__tool_") <= 25

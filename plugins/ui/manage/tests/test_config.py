@@ -74,3 +74,21 @@ def test_a_plugin_is_switched_off_and_on(dus):
     assert {p["name"]: p["state"] for p in dus.command("plugins")["data"]}["files"] == "off"
     dus.command("plugins enable duscode-files")
     assert stored(dus)["plugins"] == {}
+
+
+def test_a_secret_cannot_reach_the_project_by_a_dotted_key_and_may_be_all_digits(dus):
+    with pytest.raises(RequestFailed, match="take no keys"):
+        dus.command("config set --project vendors.headers.Authorization abc")
+    dus.command("config set vendors.acme.apiKey 12345678")
+    assert stored(dus)["vendors"] == {"acme": {"apiKey": "12345678"}}
+
+
+def test_a_masked_value_that_is_sent_back_never_replaces_the_secret(dus):
+    dus.configure(vendors=(vendors := {"acme": {"url": "db://me:hunter2hunter2@host"}}))
+    dus.session.redactor.add(["hunter2hunter2"])
+    shown = json.dumps(dus.command("config get vendors")["data"]["vendors"])
+    assert "hunter2" not in shown
+    dus.command(f"config set vendors {shown}")
+    with pytest.raises(RequestFailed, match="in full"):
+        dus.command(f"config set vendors {shown}".replace("host", "other"))
+    assert stored(dus)["vendors"] == vendors

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from pydantic import Field
 from pydantic_core import to_jsonable_python
 
-from duscode.api import Args, Command, Output, Session, Table, Takes, Text, UsageError, suggest
+from duscode.api import MASK, Args, Command, Output, Session, Table, Takes, Text, UsageError, suggest
 from duscode.storage import editing_json
 
 HIDDEN = "(set)"
@@ -97,7 +97,10 @@ async def _set(session: Session, args: SetArgs) -> str:
         value = json.loads(args.value)
     except ValueError:
         value = args.value.strip()
-    if args.project and _masked(last, value) != value:
+    sensitive = any(map(_SENSITIVE.search, [*parents, last]))
+    if sensitive and type(value) in (int, float):  # a key or a variable of digits is text all the same
+        value = args.value.strip()
+    if args.project and _masked(last, value, sensitive) != value:
         raise UsageError("A project's settings are meant for git, so they take no keys. Leave out --project.")
 
     def change(node: dict[str, Any]) -> None:
@@ -105,18 +108,20 @@ async def _set(session: Session, args: SetArgs) -> str:
             if not isinstance(node.get(part), dict):
                 node[part] = {}
             node = node[part]
-        node[last] = _unmasked(value, node.get(last))
+        node[last] = _unmasked(value, node.get(last), session.redactor)
+        if MASK in json.dumps(node[last]):
+            raise UsageError(f"{MASK} stands for a hidden secret. Write that value out in full.")
 
     return f"Set {args.key} in {edit(session, change, args.project)}."
 
 
-def _unmasked(value: Any, stored: Any) -> Any:
+def _unmasked(value: Any, stored: Any, redact: Callable[[str], str]) -> Any:
     """A form sends back what it was shown, so a hidden value means the stored one."""
     if isinstance(value, dict) and isinstance(stored, dict):
-        return {key: _unmasked(item, stored.get(key)) for key, item in value.items()}
+        return {key: _unmasked(item, stored.get(key), redact) for key, item in value.items()}
     if isinstance(value, list) and isinstance(stored, list):
-        return [_unmasked(item, old) for item, old in zip(value, stored + [None] * len(value), strict=False)]
-    return stored if value == HIDDEN else value
+        return [_unmasked(item, old, redact) for item, old in zip(value, stored + [None] * len(value), strict=False)]
+    return stored if value == HIDDEN or (isinstance(stored, str) and value == redact(stored)) else value
 
 
 async def _unset(session: Session, args: UnsetArgs) -> str:
