@@ -151,3 +151,30 @@ def test_a_full_disk_loses_no_finished_step_and_tears_no_file(dus):
     dus.server.otherwise = "Done."
     assert dus.cli("run", "-c", "Go on").returncode == 0
     assert len(finished) > 2 and all(json.dumps(text) in last_history(dus) for text in finished)
+
+
+def test_endless_input_is_refused_in_a_line(dus):
+    dus.server.script("Never asked.")
+    with open("/dev/zero") as endless:
+        done = dus.cli("run", "Explain", stdin=endless)
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1) and "64 MiB" in done.stderr
+
+
+def test_an_answer_that_cannot_be_written_is_no_success(dus):
+    dus.server.script("Hello.")
+    with open("/dev/full", "w") as full:
+        assert dus.cli("run", "Hi", stdout=full).returncode in (1, 130)
+
+
+@pytest.mark.parametrize("moment", ["piped input", "retry wait"])
+def test_ctrl_c_still_ends_the_json_with_its_report(dus, moment):
+    dus.server.otherwise = Raw.json({"error": {"message": "Busy"}}, 429, retry_after="30")
+    process = dus.spawn("run", "--json", "-", stdin=subprocess.PIPE)
+    process.stdin.write("x" * 200_000)  # more than a pipe holds, so it is being read when this returns
+    process.stdin.flush()
+    if moment == "retry wait":
+        process.stdin.close()
+        assert any('"request.retried"' in line for line in process.stdout)
+    process.send_signal(signal.SIGINT)
+    report = json.loads(process.stdout.readlines()[-1])
+    assert (process.wait(60), report["type"], report["outcome"]) == (130, "task.ended", "stopped")
