@@ -245,5 +245,6 @@ def test_a_rewind_gives_no_money_back(dus):
     dus.run("Go", costing(3))
     dus.do(dus.session.log.append, Note(text="From the start"), parent=0)
     dus.reopen()
+    assert dus.session.status["cost"] == "$0.0300"
     dus.run("Again", costing(1))
     assert dus.session.status["cost"] == "$0.0400"

@@ -121,7 +121,13 @@ async def before_step(task: Task) -> Note | None:
 @hook
 async def before_finish(task: Task) -> list[Finding | Continue]:
     relevant = task.files and any(map(Watch.of(task).server_for, task.files))
-    return await _reporter(task).finish() if relevant else []
+    if not relevant:
+        return []
+    task.session.set_status("activity", "checking types")
+    try:
+        return await _reporter(task).finish()
+    finally:
+        task.session.set_status("activity", "")
 
 
 def _reporter(task: Task) -> "Reporter":

@@ -80,6 +80,12 @@ async def health(session: Session) -> list[Health]:
     return await check(session)
 
 
+@hook
+def open_session(session: Session) -> None:
+    if session.log.kept and session.attended:
+        _account(session).show_total()
+
+
 @hook(trylast=True)  # after the notes of the others, which the first request pays for too
 def before_task(task: Task) -> None:
     _account(task.session).begin(task)

@@ -112,15 +112,18 @@ class Account:
             meter.unpriced.update([charge.model] * (charge.nano is None))
             task.cost_usd = None if meter.unpriced else meter.spent / NANO
         for session in self.chain:
-            Account.of(session)._show_total(charge)
+            Account.of(session)._add_to_total(charge)
         payer = self.chain[-1]
         row: dict[str, Any] = {"project": self.session.redactor(str(payer.project.root)), "session": payer.id}
         row |= {"model": charge.model, "purpose": charge.purpose, **vars(usage), "nano": charge.nano}
         Ledger.of(payer).add(row | {"saved": charge.saved} | ({"assumed": charge.assumed} if charge.assumed else {}))
 
-    def _show_total(self, charge: Charge) -> None:
+    def _add_to_total(self, charge: Charge) -> None:
         self._spent += charge.nano or 0
         self._unpriced |= charge.nano is None
+        self.show_total()
+
+    def show_total(self) -> None:
         known = dollars(self._spent, 2 if self._spent >= NANO else 4)
         self.session.set_status(
             "cost", known if not self._unpriced else f"{known} + unknown" if self._spent else "cost unknown"
