@@ -33,7 +33,7 @@ class Highlighter:
         self._open = ""  # the earlier lines of a string or comment that has not ended
         self._styles: dict[Any, str] = {}
         if language:
-            from pygments.lexers import get_lexer_by_name  # type: ignore[import-untyped]
+            from pygments.lexers import get_lexer_by_name
 
             with suppress(ValueError):
                 self._lexer = get_lexer_by_name(language, startinline=True)

@@ -71,6 +71,7 @@ class Submitter:
             advice = suggest(name, known).replace(" '", " '/") or " /help lists them."
             raise UsageError(f"There is no command /{name}.{advice} To send it as a message, put a space before it.")
         repl.transcript.typed(f"/{line}")
+        repl.transcript.actions = []  # they were offered for how things stood before
         try:
             await repl.run_command(line)
         except RequestFailed as error:

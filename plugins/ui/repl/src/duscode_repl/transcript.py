@@ -62,7 +62,7 @@ class Transcript:
         self._reply_begun = self._streamed = False
         self._thought: list[str] = []
         self._thought_line = self._glimpse = ""
-        self._thinking_since = self._retry_at = 0.0
+        self._thinking_since = self._waiting_since = self._retry_at = 0.0
 
     # Printing
 
@@ -138,8 +138,13 @@ class Transcript:
                 self._end_reply()
                 self._streamed, self._retry_at = False, time.monotonic() + event["wait"]
                 self.notice(f"{event['reason']}{void} Trying again.", "warning")
-            case "question.asked" if event["call"]:
-                self._asking.add(event["call"])
+            case "approval.asked" | "question.asked":
+                self._asking.update([event["call"]] if event["call"] and event["type"] == "question.asked" else [])
+                self._waiting_since = self._waiting_since or time.monotonic()
+            case "question.answered":  # the time that the user took is not the task's
+                if self.since and self._waiting_since:
+                    self.since += time.monotonic() - max(self._waiting_since, self.since)
+                self._waiting_since = 0.0
             case "call.started":
                 self.running[event["call"]] = Running(event)
             case "call.streamed" if event["call"] in self.running:
