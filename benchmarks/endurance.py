@@ -297,7 +297,7 @@ def files(root, sizes):
         call("grep", pattern="work_77_3\\b"),
         call("read_file", path="app/m1.py"),
         call("edit_file", path="app/m1.py", old_text="STATE = 0", new_text="STATE = 1", reason="Work"),
-        call("bash", command="sh -c \"date > made-$$.txt\"", reason="Work"),
+        call("bash", command='sh -c "date > made-$$.txt"', reason="Work"),
         call("find_symbol", name="work_7_3"),
         "Done.",
     ]

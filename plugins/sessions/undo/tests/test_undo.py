@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -359,3 +360,23 @@ def test_an_edit_can_be_undone_after_duscode_was_killed_before_it_was_recorded(d
     assert (root / "repo/a.txt").read_text() == "not committed"
     dus.cli("undo", "--yes", cwd=root / "repo", env=dus.env | {"HOME": str(root / "home")})
     assert (root / "repo/a.txt").read_text() == "never committed"
+
+
+def test_a_snapshot_that_runs_out_of_time_leaves_whole_folders_out_and_says_so(dus, monkeypatch):
+    for name in ("a/1.txt", "a/2.txt", "b/1.txt", "b/2.txt"):
+        dus.write(name, "old")
+    dus.write("../change.sh", "echo new | tee a/1.txt b/1.txt")
+    dus.commit()
+    listed, listdir = [], os.listdir
+
+    def list_noting(path):
+        listed.extend([os.path.basename(str(path).rstrip("/"))] * str(path).endswith(("/a/", "/b/")))
+        return listdir(path)
+
+    clock = SimpleNamespace(monotonic=lambda: 1000.0 * len(listed), time_ns=time.time_ns)
+    monkeypatch.setattr("duscode_undo.tree.time", clock)
+    monkeypatch.setattr(os, "listdir", list_noting)
+    ran = dus.run("go", call("bash", command="sh ../change.sh"))
+    assert len(set(listed)) == 1 and any("ran out of time" in notice for notice in ran.notices)
+    assert dus.command("undo --yes")["data"]["files"] == []
+    assert {(dus.repo / name).read_text() for name in ("a/2.txt", "b/2.txt")} == {"old"}

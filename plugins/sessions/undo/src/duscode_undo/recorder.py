@@ -160,8 +160,8 @@ class Recorder:
                 self.tree = tree
                 if tree.watch.descriptor >= 0:
                     self.task.spawn(self._keep_up, tree, record)
-                if gaps := [f"{path} ({why})" for path, why in sorted(tree.left_out.items())]:
-                    text = f"Undo cannot bring back what commands change in: {named(gaps, 8)}."
+                if tree.left_out:
+                    text = f"Undo cannot bring back what commands change in: {_by_reason(tree.left_out)}."
                     self.session.notify(text, "warning", once=True)
         return self.tree
 
@@ -242,6 +242,13 @@ class Recorder:
         owner = self.session.owner
         if owner and owner.task and owner.checkout is self.session.checkout:  # a worker's work is its owner's too
             recorder_of(owner.task).add(steps)
+
+
+def _by_reason(left_out: dict[str, str]) -> str:
+    paths: dict[str, list[str]] = {}
+    for path, why in sorted(left_out.items()):
+        paths.setdefault(why, []).append(path)
+    return "; ".join(f"{named(some, 5)} ({why})" for why, some in paths.items())
 
 
 async def save_version(store: Store, path: str, most_mb: float) -> str:

@@ -16,6 +16,7 @@ from duscode.api import DusError, Session
 from duscode.git import git
 
 ABSENT = ""
+_MOST_REMOVED = 5000  # git shifts its whole index for each entry removed, so past this an empty one is quicker
 _EXCLUDED_WITHOUT_GIT = "node_modules/\n.venv/\n__pycache__/\n.env\n"
 
 
@@ -151,6 +152,8 @@ class Store:
     async def write_tree(self, files: Mapping[str, str], staged: Mapping[str, str]) -> str:
         """Starts from a copy of the user's index, whose cached trees spare most of the work."""
         wanted = {path: f"{git_mode(v)} {blob} 0" for path, v in files.items() if (blob := blob_of(v))}
+        if len(staged) > len(wanted) + _MOST_REMOVED:
+            staged = {}
         nothing = "0" * len(self.id_of(b""))
         lines = [f"0 {nothing} 0\t{path}\0" for path, entry in staged.items() if wanted.get(path) != entry]
         lines += [f"{entry}\t{path}\0" for path, entry in wanted.items() if staged.get(path) != entry]

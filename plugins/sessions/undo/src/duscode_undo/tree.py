@@ -98,6 +98,10 @@ class Tree:
         while queue:
             if (folder := queue.popleft()) not in self._names:
                 continue
+            if self._first and folder and time.monotonic() > self._deadline:  # whole, or its files would take as long
+                self._drop(folder[:-1])
+                self._skip(folder[:-1], "the snapshot ran out of time")
+                continue
             self.watch.add(folder, self._root + folder)  # before listing it, so that nothing falls between
             try:
                 names = set(os.listdir(self._root + folder))
