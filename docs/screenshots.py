@@ -75,7 +75,7 @@ def tour(dus, page, shot):
     def task(text, *script, until=".ending"):
         dus.server.script(*script)
         say(page, text)
-        page.locator(until).wait_for()
+        page.locator(until).wait_for(state="attached")
 
     def another():
         click("New session", exact=True)
@@ -102,7 +102,7 @@ def tour(dus, page, shot):
     shot("phone")
     page.set_viewport_size({"width": 1280, "height": 820})
     click("Approve")
-    page.locator(".ending").wait_for()
+    page.locator(".ending").wait_for(state="attached")
     shot("done")
     click("Context:")
     shot("context")

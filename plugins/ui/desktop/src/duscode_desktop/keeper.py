@@ -121,7 +121,7 @@ class Keeper:
         with suppress(OSError, ValueError, TypeError):
             if wire.peer(writer.get_extra_info("socket"))[1] == os.geteuid():
                 verb, folder, session = json.loads(await reader.readline())
-                self._folder = folder if verb == "show" else self._folder
+                self._folder = folder or self._folder
                 writer.write((await self._obey(verb, session)).encode(errors="replace"))
         writer.close()
 

@@ -52,9 +52,9 @@ async def open_window(start: Start) -> int:
                 )
             return 0
     verb = "stay" if args.hidden else "show"
-    if not await _tell(start, verb, args.session):
+    if not await _tell(start, verb, str(terminal.folder), args.session):
         await _start_keeper(env)
-        await _tell(start, verb, args.session)
+        await _tell(start, verb, str(terminal.folder), args.session)
     return 0
 
 
@@ -64,12 +64,12 @@ async def signal(verb: str, start: Start) -> int:
     return 0
 
 
-async def _tell(start: Start, verb: str, session: str = "") -> bool:
+async def _tell(start: Start, verb: str, folder: str = "", session: str = "") -> bool:
     """False when no keeper listens."""
     if not (link := wire.dial(keeper_path(start.terminal.env), PATIENCE)):
         return False
     reader, writer = await asyncio.open_unix_connection(sock=socket.socket(fileno=link.detach()))
-    writer.write(json.dumps([verb, str(start.terminal.folder), session]).encode() + b"\n")
+    writer.write(json.dumps([verb, folder, session]).encode() + b"\n")
     problem = "The window did not answer."
     with anyio.move_on_after(PATIENCE):
         problem = (await reader.read()).decode()

@@ -10,20 +10,21 @@ from pathlib import Path
 
 from duscode import wire
 
-TICKET_SECONDS = 600
+TICKET_SECONDS, RELOAD_SECONDS = 600, 15
 
 
 class Door:
-    """The daemon keeps the token only in memory. An address holds only a ticket, which is exchanged for it once."""
+    """The token is only ever in memory. An address holds only a ticket, which is exchanged for it once."""
 
     def __init__(self, host: str) -> None:
         self.host, self.token = host, secrets.token_urlsafe(32)
         self._tickets: dict[str, tuple[float, dict[str, str]]] = {}
 
-    def ticket(self, start: dict[str, str]) -> str:
-        now, ticket = time.time(), secrets.token_urlsafe(24)
+    def ticket(self, start: dict[str, str], reload: str = "") -> str:
+        """A page that is being reloaded cannot wait for a reply, so it names its own."""
+        now, ticket = time.time(), reload or secrets.token_urlsafe(24)
         self._tickets = {key: held for key, held in self._tickets.items() if held[0] > now}
-        self._tickets[ticket] = (now + TICKET_SECONDS, start)
+        self._tickets[ticket] = (now + (RELOAD_SECONDS if reload else TICKET_SECONDS), start)
         return ticket
 
     def redeem(self, ticket: str) -> dict[str, str] | None:

@@ -82,10 +82,10 @@ class Link:
                 self._group.cancel_scope.deadline = anyio.current_time() + GRACE_SECONDS
 
     def take(self, request: Json) -> None:
-        if request.get("method") == "window/leave":
-            self._group.cancel_scope.cancel()
-        else:
-            self._group.start_soon(self._answer, request)
+        self._group.start_soon(self._answer, request)
+
+    def end(self) -> None:
+        self._group.cancel_scope.cancel()
 
     async def _answer(self, request: Json) -> None:
         own = {"window/join": self._join, "window/history": self._history, "window/catalogue": self._catalogue}

@@ -13,8 +13,9 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
-from duscode.api import Engine
+from duscode.api import Engine, UsageError
 from duscode.protocol import MAX_LINE_BYTES
+from duscode.storage import read_json, write_atomically
 from duscode_webui.door import Door, started_by_dus
 from duscode_webui.link import Link
 
@@ -38,9 +39,19 @@ class _Server(uvicorn.Server):
         yield  # they are the daemon's
 
 
+def _listen(memory: Path) -> socket.socket:
+    """On the port of last time if that is free, because the browser keeps drafts by origin."""
+    with suppress(UsageError, OSError, KeyError, TypeError, OverflowError):
+        return socket.create_server(("127.0.0.1", read_json(memory)["port"]))
+    listener = socket.create_server(("127.0.0.1", 0))
+    with suppress(OSError):
+        write_atomically(memory, b'{"version": 1, "port": %d}' % listener.getsockname()[1], private=True, sync=False)
+    return listener
+
+
 class Site:
     def __init__(self, engine: Engine) -> None:
-        listener = socket.create_server(("127.0.0.1", 0))
+        listener = _listen(engine.places.state / "window-port.json")
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._engine, self._port = engine, listener.getsockname()[1]
         self.door = Door(f"127.0.0.1:{self._port}")
@@ -115,5 +126,9 @@ class Site:
             message = None
         if not isinstance(message, dict) or not isinstance(message.get("params", {}), dict):
             return PlainTextResponse("A request is one JSON object, with its parameters by name.", 400)
-        link.take(message)
+        if message.get("method") == "window/leave":
+            self.door.ticket({}, str(message.get("params", {}).get("ticket", "")))
+            link.end()
+        else:
+            link.take(message)
         return Response(status_code=202)

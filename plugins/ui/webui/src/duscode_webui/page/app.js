@@ -14,10 +14,11 @@ export const send = (text, more = {}) => ask("session/send", { text, ...more });
 
 /** Runs a command for the user, and does what its output asks for. */
 export async function act(line, args) {
+  let { session } = app.info; // the user may move on while it runs
   const output = await (args ? command(line, args) : ask("command/run", { line }));
-  if (output.switch) await join({ resume: output.switch });
+  if (output.switch) await join({ resume: (session = output.switch) });
   if (output.draft) tell("draft", output.draft);
-  if (output.send) await send(output.send);
+  if (output.send) await send(output.send, { session });
   tell("acted", output);
   return output;
 }
@@ -29,15 +30,15 @@ export function join({ folder = app.info.folder, resume = "", page = "chat" } = 
     request("window/join", { folder, resume }, (info) => {
       const left = app.info?.session;
       app.info = info;
-      if (left && left !== info.session) request("session/detach", { session: left }).catch(() => {});
       tell("joined", info);
       show(page);
+      if (left && left !== info.session) return request("session/detach", { session: left });
     });
   return (joining = joining.then(move, move));
 }
 
 export function show(page) {
   app.page = page;
-  localStorage.place = JSON.stringify({ folder: app.info.folder, resume: app.info.session, page });
+  localStorage.place = sessionStorage.place = JSON.stringify({ folder: app.info.folder, resume: app.info.session, page });
   tell("page");
 }

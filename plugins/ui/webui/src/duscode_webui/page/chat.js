@@ -4,14 +4,14 @@ import { $, button, copy, fill, guarded, h, icon, menu, rendered, tag, tool } fr
 import { formDialog } from "./forms.js";
 import { home } from "./home.js";
 import { checklist, diff, question, view, visible } from "./views.js";
-import { money, number, t } from "./words.js";
+import { number, t } from "./words.js";
 
 const MOST_LIVE_OUTPUT = 20000;
 const ICONS = { bash: "terminal", check: "shield", edit_file: "edit", write_file: "edit", apply_patch: "edit", read_file: "file", grep: "search", glob: "search" };
 const VERBS = { bash: t("Run"), check: t("Check"), edit_file: t("Edit"), write_file: t("Write"), apply_patch: t("Edit"), read_file: t("Read"), grep: t("Search"), glob: t("Find") };
 const ENDINGS = { error: t("Failed"), denied: t("Denied"), rejected: t("Rejected"), refused: t("Refused"), held: t("Held back"), stopped: t("Stopped") };
 const scroller = $("chat"), thread = $("thread");
-let calls, keyed, live, earlier, following = true;
+let calls, keyed, live, earlier, lastUndo, following = true;
 
 function follow() {
   if (following) scroller.scrollTop = thread.querySelector(".home") ? 0 : scroller.scrollHeight;
@@ -32,25 +32,17 @@ export function append(node) {
   return node;
 }
 
-/** Commands number the user's messages from one; events name them by their entry in the log. */
-async function onMessage(name, entry, rest = "") {
-  const { data } = await ask("command/run", { line: "messages" });
-  const place = data.findIndex((message) => message.entry === entry) + 1;
-  if (!place) throw new Error(t("That message is no longer in the conversation."));
-  return rest ? act(name, { message: String(place), text: rest }) : act(`${name} ${place}`);
-}
-
 function message({ entry, text, attachments, steer }) {
   const edit = () => formDialog(t("Edit and send again"), [{ name: "text", label: t("Message"), value: text, lines: 6, required: true }],
-    t("Send"), (values) => void guarded(onMessage)("resend", entry, values.text));
+    t("Send"), (values) => void guarded(act)("resend", { message: String(entry), ...values }));
   const more = (event) => menu(event.currentTarget, [
-    { label: t("Regenerate"), detail: t("Put the files back, and answer it again"), run: () => onMessage("regenerate", entry) },
-    { label: t("Branch from here"), detail: t("Copy the conversation into a new session"), run: () => onMessage("branch", entry) },
-    { label: t("Truncate from here"), detail: t("Remove this and all after it; keep the files"), run: () => onMessage("truncate", entry) },
+    { label: t("Regenerate"), detail: t("Put the files back, and answer it again"), run: () => act(`regenerate ${entry}`) },
+    { label: t("Branch from here"), detail: t("Copy the conversation into a new session"), run: () => act(`branch ${entry}`) },
+    { label: t("Truncate from here"), detail: t("Remove this and all after it; keep the files"), run: () => act(`truncate ${entry}`) },
     { label: t("Copy"), run: () => copy(text) },
   ]);
   const tools = has("rewind") || !app.commands.size
-    ? [tool("rewind", t("Rewind to before this"), () => onMessage("rewind", entry)), tool("edit", t("Edit"), edit), tool("more", t("More"), more)] : [];
+    ? [tool("rewind", t("Rewind to before this"), () => act(`rewind ${entry}`)), tool("edit", t("Edit"), edit), tool("more", t("More"), more)] : [];
   return h(".mine", h(".tools", tools), h(".bubble", steer && tag(t("Steer"), "accent"), text,
     attachments.length > 0 && h(".chips", attachments.map((name) => h("span.chip", icon("file"), name)))));
 }
@@ -91,9 +83,9 @@ function shown({ view: what, key }) {
 
 function ended({ outcome, reason, usage, cost_usd: cost }) {
   const label = { error: t("Ended with an error"), refused: t("A call was refused"), limit: t("Stopped at a limit"), stopped: t("Stopped") }[outcome];
-  const spent = [t("{count} tokens", { count: number(usage.input + usage.output) }), cost != null && money(cost)].filter(Boolean).join(" · ");
+  const hasReceipt = cost != null;
   return h(".ending", label && h("p.notice", { "data-level": outcome === "error" ? "error" : "warning" }, h("b", label), reason && ` ${reason}`),
-    usage.input > 0 && h("small", spent));
+    !hasReceipt && usage.input > 0 && h("small", t("{count} tokens", { count: number(usage.input + usage.output) })));
 }
 
 /** The node for an event that stays in the conversation. */
@@ -141,6 +133,11 @@ function take(event) {
   }
   const node = lasting({ reason: running?.reason, ...event });
   if (!node) return;
+  const undo = event.view?.actions?.findIndex(({ label }) => label === "Restore to before this") ?? -1;
+  if (undo >= 0) {
+    lastUndo?.replaceChildren(t("Restore to before this"));
+    lastUndo = fill(node.lastChild.children[undo], t("Undo last change"));
+  }
   if (event.key) keyed.get(event.key)?.remove(), keyed.set(event.key, node);
   if (event.type === "call.ended") calls.set(event.call, Object.assign(node, { ended: true }));
   if (running && !running.ended) running.replaceWith(node);

@@ -124,6 +124,7 @@ async function pickModel(anchor) {
   const models = (await data("models")).models.filter((model) => model.enabled !== false);
   const listed = models.filter(({ id, enabled }) => enabled || !models.some((other) => other.enabled && other.id.split("/")[0] === id.split("/")[0]));
   menu(anchor, [
+    listed.length > 0 && { label: t("Automatic"), detail: t("A fast, standard or strong model for each task"), run: () => act("model auto") },
     listed.map(({ id, window }) => ({ label: id, detail: t("{count} tokens", { count: number(window) }), chosen: id === app.model?.model, run: () => command("model", { model: id }) })),
     { label: t("Providers and models…"), run: () => show("settings/providers") },
   ]);
@@ -175,6 +176,10 @@ when("info", draw);
 when("joined", (info) => {
   if (draftOf !== info.session) write(localStorage[draftKey()] ?? "");
   draftOf = info.session;
+  draw();
+});
+when("returned", (attachments = [], images = []) => {
+  files.push(...attachments, ...images.map((image) => ({ ...image, name: t("Image"), url: `data:${image.media_type};base64,${image.data}` })));
   draw();
 });
 when("draft", (text) => (show("chat"), write([text, box.value].filter(Boolean).join("\n\n"))));

@@ -28,7 +28,9 @@ export function formDialog(title, fields, verb, submit) {
     problem, h(".actions", button(t("Cancel"), () => node.close()), save)));
 }
 
-export const row = (title, detail, ...controls) => h(".row", h(".about", h("b", title), detail && h("small", detail)), h(".ends", controls));
+export const confirmed = (title, verb, action) => () => formDialog(title, [], verb, action);
+const withCode = (text) => text.split(/`([^`]+)`/).map((part, at) => (at % 2 ? h("code", part) : part));
+export const row = (title, detail, ...controls) => h(".row", h(".about", h("b", title), detail && h("small", withCode(detail))), h(".ends", controls));
 
 export function toggle(label, on, change) {
   const onchange = ({ target }) => change(target.checked).catch((error) => ((target.checked = !target.checked), Promise.reject(error)));

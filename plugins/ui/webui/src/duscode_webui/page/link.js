@@ -3,22 +3,35 @@ import { t } from "./words.js";
 
 export const on = { event() {}, fresh() {}, trouble() {} };
 const pending = new Map();
-let link = "", seen = 0, ids = 0;
+let token = "", link = "", seen = 0, ids = 0;
 
-const authorised = () => ({ Authorization: `Bearer ${sessionStorage.token}`, "X-Link": link });
+const authorised = () => ({ Authorization: `Bearer ${token}`, "X-Link": link });
 const post = (message, keepalive = false) =>
   fetch("request", { method: "POST", headers: authorised(), body: JSON.stringify(message), keepalive });
 
-/** Exchanges the address's ticket for the token, and returns where to start. */
+const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
+/** Exchanges a ticket for the token, and returns where to start. The browser stores only tickets, never the token. */
 export async function enter() {
-  const ticket = location.hash.slice(1);
-  if (!ticket) return null;
+  const given = location.hash.slice(1), kept = sessionStorage.ticket;
+  delete sessionStorage.ticket;
   history.replaceState(null, "", "/");
-  const response = await fetch("enter", { method: "POST", headers: { "X-Ticket": ticket } });
-  if (!response.ok) return null;
-  const { token, ...start } = await response.json();
-  sessionStorage.token = token;
-  return start;
+  // The page before a reload announces its ticket as it leaves, which may take a moment to arrive.
+  for (const ticket of [given, ...Array(20).fill(kept)].filter(Boolean)) {
+    const response = await fetch("enter", { method: "POST", headers: { "X-Ticket": ticket } });
+    if (response.ok) {
+      const start = await response.json();
+      token = start.token;
+      return start.folder ? start : null;
+    }
+    await pause(100);
+  }
+  return null;
+}
+
+function leave() {
+  sessionStorage.ticket = crypto.randomUUID();
+  post({ method: "window/leave", params: { ticket: sessionStorage.ticket } }, true).catch(() => {});
 }
 
 /** `then` runs at the reply's place among the events, which a promise cannot promise. */
@@ -66,7 +79,7 @@ async function listen(response) {
 }
 
 export async function connect() {
-  addEventListener("pagehide", () => post({ method: "window/leave" }, true));
+  addEventListener("pagehide", leave);
   for (let failures = 0; ; failures++) {
     const response = await fetch(`events?link=${link}&after=${seen}`, { headers: authorised() }).catch(() => null);
     if (response?.status === 401) return on.trouble(t("This address is used up. Run “dus ui” to open the window."));
@@ -77,6 +90,6 @@ export async function connect() {
       await listen(response).catch(() => {});
     }
     on.trouble(failures < 5 ? t("Reconnecting…") : t("The daemon does not answer. If it has stopped, run “dus ui”."));
-    await new Promise((resolve) => setTimeout(resolve, Math.min(3000, 100 * 2 ** failures)));
+    await pause(Math.min(3000, 100 * 2 ** failures));
   }
 }

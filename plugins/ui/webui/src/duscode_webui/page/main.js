@@ -39,7 +39,6 @@ function sessionMenu(anchor, { id, title, pinned }) {
   const rename = () => formDialog(t("Rename"), [{ name: "title", label: t("Title"), value: title, hint: t("Leave it empty, and the model gives one.") }], t("Save"), (values) => act("rename", values));
   const remove = () => formDialog(t("Delete “{title}” for good?", { title }), [], t("Delete"), async () => {
     await join();
-    await request("session/detach", { session: id });
     await act(`sessions delete ${id} --yes`);
   });
   menu(anchor, [
@@ -113,7 +112,10 @@ const CHANGES = {
   "inbox.changed": ({ waiting }) => ({ waiting }),
   "status.changed": ({ key, text }) => ({ status: { ...app.info.status, [key]: text } }),
   "model.chosen": (event) => ((app.model = event), {}),
-  "messages.returned": ({ texts }) => tell("draft", texts.join("\n\n")),
+  "messages.returned": ({ texts, attachments, images }) => {
+    tell("returned", attachments, images);
+    tell("draft", texts.join("\n\n"));
+  },
   "history.changed": () => void guarded(join)({ resume: app.info.session, page: app.page }),
   "settings.changed": () => void quietly(ask("session/info").then(({ session, flags }) => session === app.info.session && ((app.info.flags = flags), learnModel()))),
 };
@@ -135,17 +137,20 @@ on.trouble = (text) => Object.assign($("offline"), { textContent: text, hidden: 
 
 let start = await enter();
 on.fresh = guarded(async () => {
-  const last = JSON.parse(localStorage.place ?? "{}"), asked = start;
+  const last = JSON.parse(sessionStorage.place ?? localStorage.place ?? "{}"), asked = start;
+  // Opened from the same folder as last time, it goes on where it was.
+  const moved = asked && (asked.session || !last.folder || asked.folder !== localStorage.openedFrom);
+  const wanted = moved ? { folder: asked.folder, resume: asked.session } : last;
+  if (asked) localStorage.openedFrom = asked.folder;
   start = null;
-  const wanted = asked && (asked.session || asked.folder !== last.folder) ? { folder: asked.folder, resume: asked.session } : last;
-  await join(wanted).catch((error) => (asked?.session && toast(error.message, "error"), join({ ...wanted, resume: "" })));
+  await join(wanted).catch((error) => (asked?.session && toast(error.message, "error"), join({ ...wanted, folder: asked?.folder ?? wanted.folder, resume: "" })));
   app.states = new Map((await request("engine/watch")).map((one) => [one.session, one]));
   tell("sessions");
 });
 connect();
 
 addEventListener("hashchange", guarded(async () => {
-  if (!app.info) return location.reload();
+  if (!app.info || !$("offline").hidden) return location.reload();
   const asked = await enter();
   if (asked) await join({ folder: asked.folder, resume: asked.session });
 }));

@@ -1,7 +1,7 @@
 // The pages beside the chat. Each draws the data of a command.
 import { act, app, command, data, join, show } from "./app.js";
 import { button, h, icon, svg, tag } from "./dom.js";
-import { choose, formDialog, row, toggle } from "./forms.js";
+import { choose, confirmed, formDialog, row, toggle } from "./forms.js";
 import { elsewhere, list, section } from "./home.js";
 import { allSessions, openFolder } from "./sidebar.js";
 import { table, view } from "./views.js";
@@ -14,7 +14,7 @@ export async function team() {
   const { sessions, overlaps, reserved, messages, waits, merge_order: order, elsewhere: works } = await data("team");
   const release = (id, name) => Object.assign(button(t("Release"), () => act(`team release ${id}`)), { ariaLabel: t("Release {name}", { name }) });
   const member = (one) => h(".list",
-    row([one.title, tag(one.status, { working: "accent", "needs you": "warn", crashed: "bad" }[one.state])], joined(one.branch, one.task !== one.title && one.task, ago(one.active)),
+    row([one.title, tag(one.status, { working: "accent", "needs you": "warn", crashed: "bad" }[one.state])], joined(one.branch, !one.task.startsWith(one.title.replace(/(…|\.\.\.)$/, "")) && one.task, ago(one.active)),
       button(t("Open"), () => join({ resume: one.id }), "quiet")),
     one.claims.map((claim) => row(h("code", claim.target), t("Claimed"), release(claim.id, claim.target))),
     one.unmerged.length > 0 && row(h("code", one.unmerged.slice(0, 20).join("  ")), t("Changed, and not merged: {count}", { count: one.unmerged.length })),
@@ -86,7 +86,7 @@ export async function schedules() {
   const line = ({ name, prompt, when, upcoming, paused, state, session, folder }) =>
     row([prompt, state && tag(state)], joined(when, !paused && t("next {upcoming}", { upcoming }), baseName(folder)),
       session && button(t("Last run"), () => join({ resume: session }), "quiet"),
-      button(t("Run now"), () => act("schedule run", { name })), button(t("Remove"), () => act("schedule remove", { name })),
+      button(t("Run now"), () => act("schedule run", { name })), button(t("Remove"), confirmed(t("Remove {name}?", { name }), t("Remove"), () => act("schedule remove", { name }))),
       toggle(t("Keep {name} running", { name }), !paused, (on) => act(on ? "schedule resume" : "schedule pause", { name })));
   return section(t("Tasks that run by themselves"), list((await data("schedule")).map(line), t("Nothing is scheduled. Each run becomes a session of its own.")), button(t("Schedule a task"), add, "primary"));
 }

@@ -1,7 +1,7 @@
 // Settings. Each tab is built on commands, and is absent when their plugin is.
 import { act, ask, command, data, has, show } from "./app.js";
 import { button, copy, h, tag } from "./dom.js";
-import { choose, formDialog, row, save, setting, toggle } from "./forms.js";
+import { choose, confirmed, formDialog, row, save, setting, toggle } from "./forms.js";
 import { list, section } from "./home.js";
 import { applyLook } from "./look.js";
 import { checklist, view } from "./views.js";
@@ -31,7 +31,7 @@ async function providers() {
   const add = (values) => act("providers add", values);
   const line = ({ name, ready, enabled, has_key: keyed, key_source: source, base_url: url }) =>
     row([name, ready && tag(t("Ready"), "good")], [url, keyed && t("key from {source}", { source })].filter(Boolean).join(" · "),
-      ready && [button(t("Test"), () => act("providers probe", { name }), "quiet"), button(t("Forget"), () => act("providers remove", { name }), "quiet")],
+      ready && [button(t("Test"), () => act("providers probe", { name }), "quiet"), button(t("Forget"), confirmed(t("Forget the key and address of {name}?", { name }), t("Forget"), () => act("providers remove", { name })), "quiet")],
       button(ready ? t("Change") : t("Set up"), () => formDialog(name, fields(name, url), t("Save"), add)),
       (ready || !enabled) && toggle(t("Use {name}", { name }), enabled, (on) => act(on ? "providers enable" : "providers disable", { name })));
   const models = data("models").then(({ models: all, default: usual, problems }) => list([
@@ -79,7 +79,7 @@ async function habits() {
 function mcp() {
   const line = ({ name, state, detail, target }) => row([name, tag(state, { ready: "good", failed: "bad" }[state])], [target, detail].filter(Boolean).join(" · "),
     /login/.test(detail) && button(t("Log in"), () => act("mcp login", { name })),
-    button(t("Restart"), () => act("mcp restart", { name }), "quiet"), button(t("Remove"), () => act("mcp remove", { name })),
+    button(t("Restart"), () => act("mcp restart", { name }), "quiet"), button(t("Remove"), confirmed(t("Remove {name}?", { name }), t("Remove"), () => act("mcp remove", { name }))),
     toggle(t("Use {name}", { name }), state !== "off", (on) => act(on ? "mcp enable" : "mcp disable", { name })));
   const fields = [{ name: "name", label: t("Name"), required: true }, { name: "target", label: t("Command or address"), required: true }];
   return section(t("MCP servers"), later(data("mcp list").then((all) => list(all.map(line), t("A server adds its tools to those of Dus.")))),

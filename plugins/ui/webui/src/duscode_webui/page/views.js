@@ -4,6 +4,7 @@ import { button, h, icon, rendered, tag } from "./dom.js";
 import { t } from "./words.js";
 
 const MOST_DIFF_LINES = 400;
+const UNREAD_MS = 400; // so that a second click on one card does not answer the next
 const MARKS = { done: "check", failed: "close", unknown: "alert", active: "dot", pending: "dot" };
 const STATES = { done: t("Done"), failed: t("Failed"), unknown: t("Unknown"), active: t("In progress"), pending: t("To do") };
 
@@ -69,12 +70,14 @@ export function question(asked) {
   const words = h("input", { type: asked.secret ? "password" : "text", placeholder: hint, "aria-label": hint, autocomplete: "off" });
   const choice = ({ id, label, detail, recommended }, index) => {
     const onclick = () => answer(id, id === "reject" ? words.value : "");
-    const key = index < 9 && h("kbd", { "aria-hidden": true }, index + 1);
+    const key = index < 9 && h("kbd", { "aria-hidden": true }, `Alt ${index + 1}`);
     const text = approval ? label : h("span", h("b", label, recommended && tag(t("Recommended"), "accent")), detail && h("small", detail));
     const kind = approval ? (id === "approve" ? "button.primary" : "button") : "entry";
-    return h(`button.${kind}`, { onclick, title: detail, "data-option": index + 1, "aria-keyshortcuts": `Alt+${index + 1}` }, text, key);
+    const node = h(`button.${kind}`, { onclick, disabled: true, title: detail, "data-option": index + 1, "aria-keyshortcuts": `Alt+${index + 1}` }, text, key);
+    setTimeout(() => (node.disabled = false), UNREAD_MS);
+    return node;
   };
-  const onsubmit = (event) => (event.preventDefault(), answer(approval ? "reject" : "", words.value));
+  const onsubmit = (event) => (event.preventDefault(), (words.value || !approval) && answer(approval ? "reject" : "", words.value));
   const body = asked.body.map((one) => (one.format === "code" && visible(one.text) !== one.text ? h("pre.plain", visible(one.text)) : view(one)));
   return h("section.card.asks", { "aria-label": `${t("Needs you")}: ${asked.title}`, "data-id": asked.id },
     h(".title", tag(t("Needs you"), "warn"), h("span", visible(asked.title))),
