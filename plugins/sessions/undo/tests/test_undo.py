@@ -380,3 +380,15 @@ def test_a_snapshot_that_runs_out_of_time_leaves_whole_folders_out_and_says_so(d
     assert len(set(listed)) == 1 and any("ran out of time" in notice for notice in ran.notices)
     assert dus.command("undo --yes")["data"]["files"] == []
     assert {(dus.repo / name).read_text() for name in ("a/2.txt", "b/2.txt")} == {"old"}
+
+
+def test_a_record_that_a_full_disk_refused_keeps_no_undo_waiting(dus, monkeypatch):
+    def refuse(*_):
+        raise OSError(28, "No space left on device")
+
+    dus.run("first", call("write_file", path="a.txt", content="a"))
+    with monkeypatch.context() as full:
+        full.setattr("duscode_undo.records.Record._write", refuse)
+        dus.run("second", call("write_file", path="b.txt", content="b"))
+    assert dus.command("undo --yes")["data"]["files"] == ["a.txt"]
+    assert not (dus.repo / "b.txt").exists()

@@ -91,7 +91,12 @@ class Record:
         fcntl.flock(record._descriptor, fcntl.LOCK_EX)
         header["title"] = session.redactor(header["title"])[:200]
         place = {"session": session.id, "folder": str(session.folder), "git_dir": str(store.git_dir)}
-        record.set(version=VERSION, time=now / 1e9, **place, **header)
+        try:
+            record.set(version=VERSION, time=now / 1e9, **place, **header)
+        except OSError:  # or its lock would keep every later undo waiting
+            record.close()
+            record.file.unlink()
+            raise
         return record
 
     def set(self, **values: Any) -> None:
