@@ -1,6 +1,6 @@
 """The session that this terminal follows: its requests, and what its events say of how it stands."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -115,12 +115,12 @@ class Conversation:
         self.wanted_mode = modes[(modes.index(self.mode) + 1) % len(modes)] if self.mode in modes else modes[0]
         return self.wanted_mode
 
-    async def change_mode(self, mode: str) -> None:
+    async def change_mode(self, mode: str, catch_up: Callable[[], Awaitable[None]]) -> None:
         if mode == "auto" and self.working:  # on the way to another mode, it must not let a call through
             await anyio.sleep(_PASSING)
         if self.wanted_mode == mode:
             try:
                 await self.request("command/run", words=["mode", mode])
-                self.status["mode"] = mode
+                await catch_up()  # or a late event of the mode before would make the next key skip back
             finally:
                 self.wanted_mode = "" if self.wanted_mode == mode else self.wanted_mode

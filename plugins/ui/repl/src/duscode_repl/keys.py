@@ -193,7 +193,7 @@ class Keymap:
     def _next_mode(self, event: KeyPressEvent) -> None:
         mode = self._repl.conversation.want_next_mode()
         self._repl.hint = MODES[mode]
-        self._repl.spawn(self._repl.conversation.change_mode, mode)
+        self._repl.spawn(self._repl.conversation.change_mode, mode, self._repl.catch_up)
 
     def _toggle_thinking(self, event: KeyPressEvent) -> None:
         transcript = self._repl.transcript

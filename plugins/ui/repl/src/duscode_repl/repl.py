@@ -178,7 +178,7 @@ class Repl:
                 self.screen.invalidate()
                 await anyio.sleep(_FRAME)
 
-    async def _catch_up(self) -> None:
+    async def catch_up(self) -> None:
         """Until the events so far are shown, so that a command's output comes after what it caused."""
         with suppress(anyio.ClosedResourceError, anyio.BrokenResourceError), anyio.move_on_after(2):
             self.conversation.client.deliver({"type": "", "reached": (reached := anyio.Event())})
@@ -281,7 +281,7 @@ class Repl:
 
     async def run_command(self, line: str) -> None:
         output = await self.while_running(f"/{line.split()[0]}", self.conversation.request("command/run", line=line))
-        await self._catch_up()
+        await self.catch_up()
         if output["switch"]:
             await self.switch(output["switch"])
         if output["view"] and output["view"].get("text") != output["switch"]:  # a bare id is for scripts

@@ -105,11 +105,19 @@ async def _live(repl: Repl, typeahead: Typeahead) -> None:
 async def _stay_connected(repl: Repl) -> None:
     await repl.follow()
     repl.transcript.settle()
-    repl.transcript.notice("The daemon has gone, so this session goes on in this terminal.", "warning")
+    cut_off = " Its task was cut off: say so if Dus should go on." * repl.conversation.working
+
+    async def reopen() -> None:
+        try:
+            await repl.switch(repl.conversation.id * repl.conversation.kept)
+        finally:  # after the conversation is shown again, which would scroll this away
+            text = f"The daemon has gone, so this session goes on in this terminal.{cut_off}"
+            repl.transcript.notice(text, "warning")
+
     async with connect_in_process(repl.start.engine) as client:
         repl.conversation.client = client
         repl.conversation.working = False
-        repl.spawn(repl.switch, repl.conversation.id * repl.conversation.kept)
+        repl.spawn(reopen)
         await repl.follow()
 
 
