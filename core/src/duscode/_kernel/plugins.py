@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 
 GROUP = "duscode.plugins"
 ESSENTIAL_GROUP = "duscode.essential"  # in metadata, so that it is known even when the import fails
-_NO_ROOM = ("No space left on device", "Disk quota exceeded", "disk is full")  # as the system, git and SQLite say it
+# As the system, git and SQLite say it.
+_NO_ROOM = ("No space left on device", "Disk quota exceeded", "disk is full", "SQLITE_IOERR_SHMSIZE")
 _DISK_FULL = "The disk is full. Make room, then continue with -c."
 _PROTECTIONS = ("permission_rules", "secrets", "confine")
 
@@ -172,7 +173,8 @@ class Dispatcher:
 
     def crashed(self, plugin: str, error: Exception) -> None:
         problem = str(error) if isinstance(error, DusError) else f"{type(error).__name__}: {error}"
-        problem = _DISK_FULL if any(words in problem for words in _NO_ROOM) else problem
+        said = problem + getattr(error, "sqlite_errorname", "")
+        problem = _DISK_FULL if any(words in said for words in _NO_ROOM) else problem
         if self._plugins.is_essential(plugin):
             self._blocking[plugin] = problem
         if problem == _DISK_FULL:  # no fault of the plugin's
