@@ -30,6 +30,7 @@ class Output(Record):
     lines: bool = False  # `data` is a list to print as JSON Lines
     status: int = 0
     send: str = ""  # a request for the UI to send as the user's next message
+    typed: bool = False  # the user wrote all of `send`, so it counts as their own words
     draft: str = ""  # text for the message box
     switch: str = ""  # a session for the UI to move to
 

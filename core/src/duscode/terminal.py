@@ -154,3 +154,5 @@ class UI:
     opens_session: bool = True  # whether it takes -c, -s and the plugins' flags
     relayed: bool = False  # it needs only `Start`, so a listening daemon runs it, unless it raises `HandBack`
     joins_daemon: bool = False  # it runs in its own process, but its client is the daemon's if one listens
+    #: Told of a command line that does not parse, before the error is printed.
+    misused: Callable[[Terminal, list[str], UsageError], Awaitable[None]] | None = None

@@ -23,6 +23,7 @@ from duscode.views import Card, Table
 Json = dict[str, Any]
 MOST_PAGES = 50
 STALL_SECONDS = 900.0  # of nothing but keep-alives
+LONGEST_CALLS = 2_000_000  # characters of arguments in one reply
 _KEEP_ALIVES = ("ping", "keepalive", "heartbeat")
 _MOST_CONTINUATIONS = 8
 _ROOM_TO_REPLY = 256  # tokens
@@ -157,6 +158,7 @@ class Assembler:
         self.stop = ""
         self.sources: dict[str, str] = {}  # the title of each page that a search cited
         self.searches = 0
+        self._argument_length = 0
 
     def take(self, chunk: Json) -> bool | None:
         """True once the stream has said that it is over."""
@@ -205,6 +207,12 @@ class Assembler:
         if text:
             self.thinking.append("" + text)
             self._sink("thinking", text)
+
+    def count_arguments(self, piece: str) -> None:
+        """Ends a reply whose calls never do."""
+        self._argument_length += len(piece)
+        if self._argument_length > LONGEST_CALLS:
+            raise ProviderError(f"The reply's calls went past {LONGEST_CALLS:,} characters. Set `maxOutput`.")
 
     def cite(self, source: Mapping[str, Any]) -> None:
         if url := source.get("url") or source.get("uri"):

@@ -98,7 +98,12 @@ async def _start(ui: UI, engine: Engine, client: Client, terminal: Terminal, wor
             "-c", "--continue", dest="latest", action="store_true", help="continue the last session here"
         )
         parser.add_argument("-s", "--session", dest="resume", metavar="ID", default="", help="continue this session")
-    args = parser.parse_intermixed_args(words)
+    try:
+        args = parser.parse_intermixed_args(words)
+    except UsageError as error:
+        if ui.misused:
+            await ui.misused(terminal, words, error)
+        raise
     given = vars(args)
     opening = terminal.opening | {key: given[key] for key in ("latest", "resume") if key in given}
     opening["settings"] = {flag.key: given[flag.key] for flag in flags if flag.key in given}

@@ -273,7 +273,8 @@ class Connection:
         output = Text(text=output) if isinstance(output, str) else output
         output = output if isinstance(output, Output) else Output(view=output)
         output = session.redactor.seal(output if params.data else output.model_copy(update={"data": None}))[0]
-        self._composed = output.send or self._composed
+        if output.send:
+            self._composed = "" if output.typed else output.send
         return output.model_dump(mode="json")
 
     async def _stoppable(self, session: Session, work: Awaitable[Any]) -> Any:
