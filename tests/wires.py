@@ -6,6 +6,7 @@ import types
 import typing
 from collections import abc
 from functools import cache
+from itertools import chain, cycle
 
 import typing_extensions
 
@@ -30,6 +31,14 @@ def point(dus, *providers, **settings):
 
 def sse(*events):
     return Raw([f"data: {json.dumps(event)}\n\n".encode() for event in events])
+
+
+def check_endless_call(dus, piece, *opening):
+    """A call whose arguments never end meets the limit."""
+    dus.server.script(Raw(chain(sse(*opening).chunks, cycle(sse(piece).chunks))))
+    step = dus.run("Go").of("step.ended")[0]
+    assert "2,000,000 characters" in step["error"]
+    assert step["calls"] == []
 
 
 def recorded(name):

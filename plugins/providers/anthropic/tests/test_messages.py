@@ -9,6 +9,7 @@ from tests.support import shared
 from tests.wires import (
     KEY,
     PNG,
+    check_endless_call,
     check_every_cut,
     check_recording,
     claude,
@@ -184,3 +185,9 @@ def test_a_cap_that_crowds_the_window_is_lowered(dus):
     dus.server.script(refusal("input length and `max_tokens` exceed context limit: 190000 + 32000 > 200000"))
     assert dus.run("Go").report.outcome == "done"
     assert [request.json["max_tokens"] for request in dus.server.requests] == [32_000, 10_000]
+
+
+def test_an_endless_call_meets_a_limit(dus):
+    delta = {"type": "input_json_delta", "partial_json": "x" * 9999}
+    start = {"type": "content_block_start", "index": 0, "content_block": read("a")}
+    check_endless_call(dus, {"type": "content_block_delta", "index": 0, "delta": delta}, start)

@@ -6,7 +6,19 @@ from google.genai import types
 
 from duscode.testing import Raw
 from tests.support import shared
-from tests.wires import KEY, PNG, check_every_cut, check_recording, events_of, gemini, point, recorded, refusal, sse
+from tests.wires import (
+    KEY,
+    PNG,
+    check_endless_call,
+    check_every_cut,
+    check_recording,
+    events_of,
+    gemini,
+    point,
+    recorded,
+    refusal,
+    sse,
+)
 
 FLASH = "gemini/gemini-3.8-flash"
 READ = {"functionCall": {"id": "own-1", "name": "read_file", "args": {"path": "a.png"}}, "thoughtSignature": "c2ln"}
@@ -128,3 +140,8 @@ def test_the_paged_list(dus):
     dus.server.pages["/v1beta/models?pageSize=1000&pageToken=a%2Fb%3D"] = {"models": [{"name": "models/g", **chat}]}
     (model,) = dus.do(dus.session.models.provider("gemini").models)
     assert (model.id, model.window, model.ceiling) == ("gemini/g", 9000, 100)
+
+
+def test_an_endless_call_meets_a_limit(dus):
+    part = {"functionCall": {"name": "read_file", "args": {"path": "x" * 9999}}}
+    check_endless_call(dus, {"candidates": [{"content": {"parts": [part]}}]})

@@ -7,6 +7,7 @@ from tests.support import shared
 from tests.wires import (
     KEY,
     PNG,
+    check_endless_call,
     check_every_cut,
     check_recording,
     events_of,
@@ -138,3 +139,7 @@ def test_the_user_overrides_the_depths(dus):
 def test_the_list_leaves_out_what_cannot_chat(dus):
     dus.server.pages["/v1/models"] = {"data": [{"id": id} for id in ("gpt-6-luna", "whisper-1", "text-embedding-3")]}
     assert [model.id for model in dus.do(dus.session.models.provider("openai").models)] == ["openai/gpt-6-luna"]
+
+
+def test_an_endless_call_meets_a_limit(dus):
+    check_endless_call(dus, {"type": "response.function_call_arguments.delta", "delta": "x" * 9999})

@@ -67,6 +67,7 @@ class MessagesAssembler(Assembler):
         kind = delta["type"]
         if field := _FIELDS.get(kind) or (kind == "input_json_delta" and "partial_json"):
             block.pieces[field].append("" + delta[field])
+            self.count_arguments(delta.get("partial_json") or "")
             self.say(delta.get("text"))
             self.think(delta.get("thinking"))
         elif kind == "citations_delta":

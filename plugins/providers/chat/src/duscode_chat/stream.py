@@ -10,7 +10,6 @@ from duscode.wires import Assembler, Json, parse_arguments
 
 _FAILED = ("error", "insufficient_system_resource", "abort", "network_error")
 _OPENING = re.compile(r'\s*\{\s*(["}]|$)')  # of an object; braces in a string are rarely followed so
-LONGEST_CALLS = 2_000_000  # characters of arguments in one reply
 
 
 @dataclass
@@ -38,7 +37,6 @@ class ChatAssembler(Assembler):
         self._drafts: list[_Draft] = []
         self._opaque: Json = {}
         self._done = False
-        self._argument_length = 0
 
     def add(self, event: ServerEvent) -> bool:
         data = event.data
@@ -102,9 +100,7 @@ class ChatAssembler(Assembler):
         piece = arguments if isinstance(arguments, str) else "" if arguments is None else json.dumps(arguments)
         if not (id or name or piece or "extra_content" in fragment):
             return
-        self._argument_length += len(piece)
-        if self._argument_length > LONGEST_CALLS:
-            raise ProviderError(f"The reply's calls went past {LONGEST_CALLS:,} characters. Set `maxOutput`.")
+        self.count_arguments(piece)
         draft = self._continued(index, id, name, piece)
         if not draft:
             self._drafts.append(draft := _Draft(index))

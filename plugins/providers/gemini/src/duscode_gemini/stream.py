@@ -1,5 +1,6 @@
 """Assembles a reply from generateContent chunks. The stream has no last event: it ends after a finish reason."""
 
+import json
 from itertools import groupby
 
 from duscode.api import ProviderError, Reply, Sink, ToolCall, Usage
@@ -36,6 +37,7 @@ class GeminiAssembler(Assembler):
     def _add_part(self, part: Json) -> None:
         (self.think if part.get("thought") else self.say)(part.get("text"))
         if call := part.get("functionCall"):
+            self.count_arguments(json.dumps(call, ensure_ascii=False))
             self._calls.append(ToolCall(id=call.get("id") or "", name=call["name"], args=call.get("args") or {}))
         # Summaries of thoughts are for the user. Only a signature carries the reasoning itself.
         if part.get("thoughtSignature") or not (part.get("thought") or part == {"text": ""}):

@@ -20,6 +20,8 @@ class ResponsesAssembler(Assembler):
                 self.think(chunk["delta"])
             case "response.reasoning_summary_part.added" if self.thinking:
                 self.think("\n\n")
+            case "response.function_call_arguments.delta":
+                self.count_arguments(chunk.get("delta") or "")
             case "response.output_item.added":
                 self._open_calls += chunk["item"]["type"] == "function_call"
             case "response.output_item.done":  # the copy in `.added` may be partial
