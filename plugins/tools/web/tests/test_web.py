@@ -104,3 +104,18 @@ def test_search_services(dus, service, path, answer):
     dus.configure(search={"service": service, "url": dus.server.url})
     dus.server.pages[path] = answer
     assert dus.call("web_search", query="a&b").text == f"{MATERIAL}\n\nT\nu\nIt's so"
+
+
+@pytest.mark.parametrize(
+    ("head", "encoding", "kind"),
+    [
+        ("<meta charset=shift_jis>", "shift_jis", "text/html"),
+        ('<meta http-equiv="Content-Type" content="text/html; charset=EUC-JP">', "euc_jp", "text/html"),
+        ("<meta charset=shift_jis>", "utf-8", "text/html; charset=utf-8"),
+        ("", "utf-16", "text/html"),
+        ("<meta charset=nonsense>", "utf-8", "text/html"),
+    ],
+)
+def test_a_page_may_name_its_own_encoding(dus, head, encoding, kind):
+    dus.server.pages["/a"] = page(f"<html><head>{head}</head><body><p>日本語</p>".encode(encoding), kind)
+    assert dus.call("web_fetch", url=f"{dus.server.url}/a").text.strip() == f"{MATERIAL}\n日本語"

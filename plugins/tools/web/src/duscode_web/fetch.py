@@ -156,10 +156,13 @@ async def _receive(url: httpx.URL, response: httpx.Response) -> _Body | str:
 
 
 def _readable(url: httpx.URL, body: _Body) -> str:
-    text = body.content.decode(body.encoding, "replace")
+    from w3lib.encoding import html_to_unicode
+
+    html = "html" in body.type  # which may name its encoding itself
+    text = html_to_unicode(body.type, body.content)[1] if html else body.content.decode(body.encoding, "replace")
     if "\0" in text[:8000] or "pdf" in body.type:
         raise ToolError(f"{url} is not text ({body.type}). Download it with a command instead.")
-    if "html" not in body.type:
+    if not html:
         return text
     from html_to_markdown import ConversionOptions, convert
 
