@@ -1,6 +1,8 @@
+import json
 import re
 
 import psutil
+import pytest
 
 from duscode.api import MARK
 from duscode.testing import Raw, Server, call
@@ -67,3 +69,27 @@ def test_plan_mode_may_look_but_not_act_and_stop_leaves_no_profile(dus):
     dus.wait_for(lambda: any(e["type"] == "call.started" and "#never" in e["title"] for e in dus.events))
     dus.request("session/stop")
     assert not list(temporary.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("opened", "shown", "status"),
+    [
+        ("127.0.0.1", "127.0.0.1", "ok"),
+        ("10.0.0.1", "10.0.0.1", "refused"),
+        ("0xa000001", "10.0.0.1", "refused"),
+        ("127.0.0.1", "192.168.0.1", "refused"),
+    ],
+)
+def test_in_auto_this_computer_is_open_and_a_private_network_asks(dus, opened, shown, status):
+    dus.use("browser", "modes", "guards")
+    dus.attended = False
+    answer = json.dumps([{"success": True}, {"result": {"url": f"http://{shown}/"}}])
+    (folder := dus.root / "stand-in").mkdir()  # connects to nothing
+    (folder / "agent-browser").write_text(
+        f"#!/bin/sh\ncase $(tee -a {folder}/sent) in *about:blank*) echo '[{{}}]';; *) echo '{answer}';; esac\n"
+    )
+    (folder / "agent-browser").chmod(0o755)
+    dus.env["PATH"] = f"{folder}:{dus.env['PATH']}"
+    ran = dus.run("Look", call("browser", action="open", target=f"http://{opened}/"), mode="auto")
+    assert ran.calls[0]["status"] == status, ran.calls[0]["text"]
+    assert (folder / "sent").exists() == (opened == "127.0.0.1")

@@ -3,7 +3,9 @@
 import shutil
 from typing import Any
 
-from duscode.api import Deferred, Health, Session, Tool, hook
+from duscode.api import Act, Call, Confirm, Deferred, Effect, Health, Rule, Session, Tool, hook
+
+PRIVATE = "browse a private network"
 
 
 def program(session: Session) -> str | None:
@@ -18,6 +20,15 @@ def tools(session: Session) -> Tool[Any] | None:
         return Browser()
 
     return Deferred("browser", load) if program(session) else None
+
+
+@hook
+def permission_rules() -> Rule:
+    def private_networks_ask(effect: Effect, call: Call) -> Confirm | None:
+        private = isinstance(effect, Act) and effect.name == PRIVATE
+        return Confirm("the address is on a private network") if private else None
+
+    return private_networks_ask
 
 
 @hook
