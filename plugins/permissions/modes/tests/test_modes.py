@@ -186,3 +186,9 @@ def test_check_and_explain_run_nothing_and_name_bad_lines(dus):
     assert not (dus.repo / "made").exists()
     with pytest.raises(RequestFailed, match="Line 3"):
         dus.command("permissions check", calls='\ufeff{"tool": "glob"}\r\n\r\n{"tool": "bash", "mode": "yolo"}')
+
+
+def test_permissions_alone_lists_the_rules(dus):
+    dus.use("modes")
+    dus.command("permissions add 'edit(docs/**)'")
+    assert dus.command("permissions")["data"] == dus.command("permissions list")["data"] != []

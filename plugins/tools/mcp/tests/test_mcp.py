@@ -209,3 +209,8 @@ def test_many_small_servers_add_as_little_as_one_large(dus):
     dus.wait_for(lambda: all(server["state"] == "ready" for server in dus.command("mcp list")["data"]))
     dus.run("More")
     assert dus.model.told.count("__tool_") <= 25
+
+
+def test_mcp_alone_lists_the_servers(dus):
+    dus.use("mcp")
+    assert dus.command("mcp")["data"] == []

@@ -171,6 +171,7 @@ def _spelt(effect: Effect, session: Session) -> str:
 
 COMMANDS = [
     Command("mode", "Show or change how much runs without asking", _mode, ModeArgs),
+    Command("permissions", "List the rules", _list),
     Command("permissions list", "List the rules", _list),
     Command("permissions add", "Save a rule", _add, AddArgs),
     Command("permissions remove", "Remove a saved rule", _remove, RuleArgs),

@@ -171,6 +171,7 @@ async def _prompt(server: "Server", prompt: dict[str, Any], session: Session, ar
 
 
 COMMANDS = [
+    Command("mcp", "Try the MCP servers, and list them", _list),
     Command("mcp list", "Try the MCP servers, and list them", _list),
     Command("mcp add", "Add an MCP server", _add, AddArgs),
     Command("mcp remove", "Remove an MCP server", _remove, NameArgs),
