@@ -43,15 +43,19 @@ async def _version(session: "Session", args: Args) -> Output:
     return Output(view=Text(text=f"dus {number}"), data={"version": number})
 
 
-async def _trust(session: "Session", args: TrustArgs) -> str:
+def _trusted(text: str, files: list[str]) -> Output:
+    return Output(view=Text(text=text), data={"trusted": files})
+
+
+async def _trust(session: "Session", args: TrustArgs) -> Output:
     settings = session.settings
     if args.revoke:
         settings.trust.revoke()
-        return "This project is no longer trusted."
+        return _trusted("This project is no longer trusted.", [])
     paths = [settings.project_file, *session.hooks.collect("trusted_files")]
     contents = {path: path.read_bytes() for path in paths if path.is_file()}
     if not contents:
-        return "This project has no settings that need trust."
+        return _trusted("This project has no settings that need trust.", [])
     if not args.yes:
         cards = [
             Card(
@@ -66,7 +70,8 @@ async def _trust(session: "Session", args: TrustArgs) -> str:
         if answer is None:
             raise UsageError("There is no terminal to ask on. Read the files, then run `dus trust --yes`.")
         if answer.option != "trust":
-            return "Nothing was trusted."
+            return _trusted("Nothing was trusted.", [])
     settings.trust.accept(contents)
     session.configure()
-    return f"Trusted until changed: {', '.join(map(session.checkout.relative, contents))}"
+    files = list(map(session.checkout.relative, contents))
+    return _trusted(f"Trusted until changed: {', '.join(files)}", files)

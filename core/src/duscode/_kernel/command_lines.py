@@ -5,10 +5,10 @@ from typing import Any, get_origin
 
 from duscode._kernel.params import RunCommand
 from duscode._kernel.session import Session
-from duscode.commands import Command, Takes
+from duscode.commands import Command, HelpWanted, Takes
 from duscode.errors import UsageError, suggest
 from duscode.protocol import Json
-from duscode.views import Table
+from duscode.views import Table, plain
 
 
 def commands_of(session: Session) -> dict[str, Command]:
@@ -40,6 +40,18 @@ def _words_then_prose(command: Command, rest: str) -> Json | None:
     if any(part[0] in "-'\"" for part in parts) or any(word.startswith(flags) for word in rest.split()):
         return None
     return dict(zip([*words, text[0]], parts, strict=True))
+
+
+def group_help(commands: dict[str, Command], command: Command) -> HelpWanted:
+    """A command's own help, and then the commands that begin with its name."""
+    text = ""
+    try:
+        command.parse(["--help"])
+    except HelpWanted as own:
+        text = str(own)
+    if rows := [[name, c.help] for name, c in sorted(commands.items()) if name.startswith(f"{command.name} ")]:
+        text += f"\n\n{plain(Table(columns=['Command', 'Does'], rows=rows).model_dump())}"
+    return HelpWanted(text)
 
 
 def subcommands(commands: dict[str, Command], words: list[str]) -> Any:

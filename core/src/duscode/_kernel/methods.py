@@ -8,7 +8,7 @@ import anyio
 from pydantic import ValidationError
 
 from duscode._kernel import calls, steps
-from duscode._kernel.command_lines import arguments, commands_of, subcommands
+from duscode._kernel.command_lines import arguments, commands_of, group_help, subcommands
 from duscode._kernel.inbox import Sender
 from duscode._kernel.log import find_session
 from duscode._kernel.pacing import Pacer
@@ -266,6 +266,8 @@ class Connection:
         names = [name for name in commands if words[: len(name.split())] == name.split()]
         if not names:
             output = subcommands(commands, words)
+        elif words[1:] in (["--help"], ["-h"]):
+            raise group_help(commands, commands[words[0]])
         else:
             command = commands[max(names, key=len)]
             values = arguments(command, params) | params.args

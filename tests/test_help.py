@@ -1,0 +1,12 @@
+import json
+
+
+def test_a_commands_help_lists_those_under_it(dus):
+    dus.use("memory")
+    shown = dus.cli("memory", "--help").stdout
+    assert "--all" in shown and "memory remove" in shown
+
+
+def test_trust_prints_data(dus):
+    dus.write(".duscode/config.json", "{}")
+    assert json.loads(dus.cli("trust", "--yes", "--json").stdout) == {"trusted": [".duscode/config.json"]}
