@@ -189,6 +189,5 @@ def test_check_and_explain_run_nothing_and_name_bad_lines(dus):
 
 
 def test_permissions_alone_lists_the_rules(dus):
-    dus.use("modes")
     dus.command("permissions add 'edit(docs/**)'")
     assert dus.command("permissions")["data"] == dus.command("permissions list")["data"] != []

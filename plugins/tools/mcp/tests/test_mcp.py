@@ -212,5 +212,4 @@ def test_many_small_servers_add_as_little_as_one_large(dus):
 
 
 def test_mcp_alone_lists_the_servers(dus):
-    dus.use("mcp")
     assert dus.command("mcp")["data"] == []
