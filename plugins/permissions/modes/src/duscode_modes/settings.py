@@ -43,9 +43,9 @@ class SessionModes:
         session = self._session
         while session.owner:  # a worker's folder is not where the flag was typed
             session = session.owner
-        home = str(session.engine.places.user)
+        home, start = str(session.engine.places.user), Path(session.log.header.folder)  # nor is a worktree
         named = self._session.settings(ModeSettings).add_dir
-        return [(session.folder / (home + n[1:] if n.split("/")[0] == "~" else n)).resolve() for n in named]
+        return [(start / (home + n[1:] if n.split("/")[0] == "~" else n)).resolve() for n in named]
 
     @property
     def file(self) -> Path:
