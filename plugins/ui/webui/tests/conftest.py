@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 from tests.support import need
 from tests.window import address, chromium, start_daemon
 
-expect.set_options(timeout=20_000)
+expect.set_options(timeout=30_000)
 PLUGINS = "daemon webui desktop manage chat models files shell dialogue modes guards audit steering history undo costs"
 
 

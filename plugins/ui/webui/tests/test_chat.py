@@ -77,7 +77,6 @@ def test_the_repl_and_the_page_share_a_session_and_either_answers(dus, visit):
         expect(page.locator(".asks")).to_have_count(0)
         shows("Both are done.")
     finally:
-        print(tmux("capture-pane", "-p"))
         tmux("kill-session")
     assert (dus.repo / "a.txt").read_text() == "three\n"
 
@@ -211,8 +210,7 @@ def test_the_message_box(dus, visit):
     expect(page.get_by_role("option")).to_contain_text(["a.txt"])
     box.press("Tab")
     expect(box).to_have_value("Look at @a.txt ")
-    options = [{"label": "Left"}, {"label": "Right", "recommended": True}]
-    dus.server.script(call("ask_user", question="Which way?", options=options))
+    dus.server.script(call("ask_user", question="Which way?", options=["Left", "Right"]))
     box.press("Enter")
     expect(page.locator(".asks")).to_contain_text("Recommended")
     assert all(part in told(dus) for part in (PNG, "saved on Windows", "one"))

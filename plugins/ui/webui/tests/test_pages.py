@@ -73,6 +73,7 @@ def test_settings_and_schedules_are_saved(dus, visit):
     dus.wait_for(lambda: config(dus).get("daemon") == {"idleMinutes": 3})
     enter("Max turns", "-4")
     expect(page.locator(".toast[data-level=error]")).to_contain_text("maxTurns")
+    page.locator(".toast[data-level=error] button").click()
     go(page, "Settings", "Tools")
     page.get_by_role("switch", name="grep").click()
     dus.wait_for(lambda: config(dus).get("tools") == {"grep": False})
@@ -87,7 +88,8 @@ def test_settings_and_schedules_are_saved(dus, visit):
         go(page, "Settings", tab)
         submit(page, opener, **fields)
         expect(page.locator("#page .row", has_text=shown)).to_be_visible()
-        page.reload()
+    if page.locator("dialog").count():  # what adding the server had to say
+        page.keyboard.press("Escape")
     go(page, "Schedules")
     submit(page, "Schedule a task", prompt="Tidy up", when="whenever")
     expect(page.locator("dialog [role=alert]")).to_contain_text("whenever")

@@ -39,6 +39,10 @@ export function join({ folder = app.info.folder, resume = "", page = "chat" } = 
 
 export function show(page) {
   app.page = page;
-  localStorage.place = sessionStorage.place = JSON.stringify({ folder: app.info.folder, resume: app.info.session, page });
+  localStorage.place = sessionStorage.place = JSON.stringify({
+    folder: app.info.folder,
+    resume: app.info.session,
+    page,
+  });
   tell("page");
 }

@@ -7,11 +7,44 @@ import { checklist, diff, question, view, visible } from "./views.js";
 import { number, t } from "./words.js";
 
 const MOST_LIVE_OUTPUT = 20000;
-const ICONS = { bash: "terminal", check: "shield", edit_file: "edit", write_file: "edit", apply_patch: "edit", read_file: "file", grep: "search", glob: "search" };
-const VERBS = { bash: t("Run"), check: t("Check"), edit_file: t("Edit"), write_file: t("Write"), apply_patch: t("Edit"), read_file: t("Read"), grep: t("Search"), glob: t("Find") };
-const ENDINGS = { error: t("Failed"), denied: t("Denied"), rejected: t("Rejected"), refused: t("Refused"), held: t("Held back"), stopped: t("Stopped") };
-const scroller = $("chat"), thread = $("thread");
-let calls, keyed, live, earlier, lastUndo, following = true;
+const ICONS = {
+  ask_user: "chat",
+  bash: "terminal",
+  check: "shield",
+  edit_file: "edit",
+  write_file: "edit",
+  apply_patch: "edit",
+  read_file: "file",
+  grep: "search",
+  glob: "search",
+};
+const VERBS = {
+  ask_user: t("Question"),
+  bash: t("Run"),
+  check: t("Check"),
+  edit_file: t("Edit"),
+  write_file: t("Write"),
+  apply_patch: t("Edit"),
+  read_file: t("Read"),
+  grep: t("Search"),
+  glob: t("Find"),
+};
+const ENDINGS = {
+  error: t("Failed"),
+  denied: t("Denied"),
+  rejected: t("Rejected"),
+  refused: t("Refused"),
+  held: t("Held back"),
+  stopped: t("Stopped"),
+};
+const scroller = $("chat"),
+  thread = $("thread");
+let calls,
+  keyed,
+  live,
+  earlier,
+  lastUndo,
+  following = true;
 
 function follow() {
   if (following) scroller.scrollTop = thread.querySelector(".home") ? 0 : scroller.scrollHeight;
@@ -24,7 +57,10 @@ scroller.onscroll = () => {
 };
 const resized = new ResizeObserver(follow);
 [thread, scroller].forEach((node) => resized.observe(node));
-const nearTop = new IntersectionObserver((seen) => seen.at(-1).isIntersecting && earlier.click(), { root: scroller, rootMargin: "600px" });
+const nearTop = new IntersectionObserver((seen) => seen.at(-1).isIntersecting && earlier.click(), {
+  root: scroller,
+  rootMargin: "600px",
+});
 
 export function append(node) {
   thread.querySelector(".home")?.remove();
@@ -33,38 +69,91 @@ export function append(node) {
 }
 
 function message({ entry, text, attachments, steer }) {
-  const edit = () => formDialog(t("Edit and send again"), [{ name: "text", label: t("Message"), value: text, lines: 6, required: true }],
-    t("Send"), (values) => void guarded(act)("resend", { message: String(entry), ...values }));
-  const more = (event) => menu(event.currentTarget, [
-    { label: t("Regenerate"), detail: t("Put the files back, and answer it again"), run: () => act(`regenerate ${entry}`) },
-    { label: t("Branch from here"), detail: t("Copy the conversation into a new session"), run: () => act(`branch ${entry}`) },
-    { label: t("Truncate from here"), detail: t("Remove this and all after it; keep the files"), run: () => act(`truncate ${entry}`) },
-    { label: t("Copy"), run: () => copy(text) },
-  ]);
-  const tools = has("rewind") || !app.commands.size
-    ? [tool("rewind", t("Rewind to before this"), () => act(`rewind ${entry}`)), tool("edit", t("Edit"), edit), tool("more", t("More"), more)] : [];
-  return h(".mine", h(".tools", tools), h(".bubble", steer && tag(t("Steer"), "accent"), text,
-    attachments.length > 0 && h(".chips", attachments.map((name) => h("span.chip", icon("file"), name)))));
+  const edit = () =>
+    formDialog(
+      t("Edit and send again"),
+      [{ name: "text", label: t("Message"), value: text, lines: 6, required: true }],
+      t("Send"),
+      (values) => void guarded(act)("resend", { message: String(entry), ...values }),
+    );
+  const more = (event) =>
+    menu(event.currentTarget, [
+      {
+        label: t("Regenerate"),
+        detail: t("Put the files back, and answer it again"),
+        run: () => act(`regenerate ${entry}`),
+      },
+      {
+        label: t("Branch from here"),
+        detail: t("Copy the conversation into a new session"),
+        run: () => act(`branch ${entry}`),
+      },
+      {
+        label: t("Truncate from here"),
+        detail: t("Remove this and all after it; keep the files"),
+        run: () => act(`truncate ${entry}`),
+      },
+      { label: t("Copy"), run: () => copy(text) },
+    ]);
+  const tools =
+    has("rewind") || !app.commands.size
+      ? [
+          tool("rewind", t("Rewind to before this"), () => act(`rewind ${entry}`)),
+          tool("edit", t("Edit"), edit),
+          tool("more", t("More"), more),
+        ]
+      : [];
+  return h(
+    ".mine",
+    h(".tools", tools),
+    h(
+      ".bubble",
+      steer && tag(t("Steer"), "accent"),
+      text,
+      attachments.length > 0 &&
+        h(
+          ".chips",
+          attachments.map((name) => h("span.chip", icon("file"), name)),
+        ),
+    ),
+  );
 }
 
 const thought = (text) => h("details.thought", h("summary", t("Thinking"), icon("down")), h("p.plain", text));
 function reply({ text, html, thinking }) {
   if (!text && !thinking) return null;
-  return h(".reply", thinking && thought(thinking), text && [h(".prose", rendered(html)), tool("copy", t("Copy the reply"), () => copy(text))]);
+  return h(
+    ".reply",
+    thinking && thought(thinking),
+    text && [h(".prose", rendered(html)), tool("copy", t("Copy the reply"), () => copy(text))],
+  );
 }
 
 function call(event) {
   const { name, title, status, reason } = event;
-  const count = (sign) => event.diff.split("\n").filter((line) => line[0] === sign && !line.startsWith(`${sign.repeat(3)} `)).length;
+  const count = (sign) =>
+    event.diff.split("\n").filter((line) => line[0] === sign && !line.startsWith(`${sign.repeat(3)} `)).length;
   const exit = event.data?.exit_code;
-  const ending = !status ? h("span.spinner", { role: "img", "aria-label": t("Running") })
-    : exit ? tag(t("Exit {exit}", { exit }), "bad")
-    : status !== "ok" ? tag(ENDINGS[status] ?? status, status === "error" ? "bad" : "warn")
-    : event.diff ? h("span.counts", h("ins", `+${count("+")}`), h("del", `−${count("-")}`)) : icon("check");
-  const summary = h("summary", icon(ICONS[name] ?? "dot"), h("b", VERBS[name] ?? name), h("code", { title }, visible(title)), ending);
+  const ending = !status
+    ? h("span.spinner", { role: "img", "aria-label": t("Running") })
+    : exit
+      ? tag(t("Exit {exit}", { exit }), "bad")
+      : status !== "ok"
+        ? tag(ENDINGS[status] ?? status, status === "error" ? "bad" : "warn")
+        : event.diff
+          ? h("span.counts", h("ins", `+${count("+")}`), h("del", `−${count("-")}`))
+          : icon("check");
+  const summary = h(
+    "summary",
+    icon(ICONS[name] ?? "dot"),
+    h("b", VERBS[name] ?? name),
+    h("code", { title }, visible(title)),
+    ending,
+  );
   const output = h("pre.output", { tabIndex: 0 }, uncoloured(event.text ?? ""));
   const node = h("details.call", { open: Boolean(event.diff) && status === "ok" && event.diff.length < 3000 }, summary);
-  const open = () => node.append(...[reason && h("p.muted", reason), event.diff ? diff(event.diff) : output].filter(Boolean));
+  const open = () =>
+    node.append(...[reason && h("p.muted", reason), event.diff ? diff(event.diff) : output].filter(Boolean));
   if (node.open || !status) open();
   else node.addEventListener("toggle", open, { once: true });
   return Object.assign(node, { output, reason });
@@ -74,7 +163,11 @@ const uncoloured = (text) => text.replace(/\x1b\[[0-9;?]*[A-Za-z]/g, "");
 function shown({ view: what, key }) {
   if (key === "plan") {
     const done = what.items.filter(([state]) => state === "done").length;
-    return h(".card", h(".title", t("Plan"), h("span.muted", `${done}/${what.items.length}`)), h(".body", checklist(what.items)));
+    return h(
+      ".card",
+      h(".title", t("Plan"), h("span.muted", `${done}/${what.items.length}`)),
+      h(".body", checklist(what.items)),
+    );
   }
   const node = view(what);
   node.classList.toggle("divider", what.title?.startsWith("Context compacted") ?? false);
@@ -82,10 +175,19 @@ function shown({ view: what, key }) {
 }
 
 function ended({ outcome, reason, usage, cost_usd: cost }) {
-  const label = { error: t("Ended with an error"), refused: t("A call was refused"), limit: t("Stopped at a limit"), stopped: t("Stopped") }[outcome];
+  const label = {
+    error: t("Ended with an error"),
+    refused: t("A call was refused"),
+    limit: t("Stopped at a limit"),
+    stopped: t("Stopped"),
+  }[outcome];
   const hasReceipt = cost != null;
-  return h(".ending", label && h("p.notice", { "data-level": outcome === "error" ? "error" : "warning" }, h("b", label), reason && ` ${reason}`),
-    !hasReceipt && usage.input > 0 && h("small", t("{count} tokens", { count: number(usage.input + usage.output) })));
+  return h(
+    ".ending",
+    label &&
+      h("p.notice", { "data-level": outcome === "error" ? "error" : "warning" }, h("b", label), reason && ` ${reason}`),
+    !hasReceipt && usage.input > 0 && h("small", t("{count} tokens", { count: number(usage.input + usage.output) })),
+  );
 }
 
 /** The node for an event that stays in the conversation. */
@@ -138,7 +240,7 @@ function take(event) {
     lastUndo?.replaceChildren(t("Restore to before this"));
     lastUndo = fill(node.lastChild.children[undo], t("Undo last change"));
   }
-  if (event.key) keyed.get(event.key)?.remove(), keyed.set(event.key, node);
+  if (event.key) (keyed.get(event.key)?.remove(), keyed.set(event.key, node));
   if (event.type === "call.ended") calls.set(event.call, Object.assign(node, { ended: true }));
   if (running && !running.ended) running.replaceWith(node);
   else append(node);
@@ -147,16 +249,20 @@ function take(event) {
 function offerEarlier(start) {
   nearTop.disconnect();
   if (!start) return;
-  const self = (earlier = button(t("Show earlier messages"), async () => {
-    self.disabled = true;
-    const page = await ask("window/history", { before: start }).finally(() => (self.disabled = false));
-    if (!self.isConnected) return;
-    const fromEnd = scroller.scrollHeight - scroller.scrollTop;
-    const latest = page.history.reverse().filter(({ key }) => !key || (!keyed.has(key) && keyed.set(key, null)));
-    self.replaceWith(...latest.reverse().map(lasting).filter(Boolean));
-    offerEarlier(page.start);
-    scroller.scrollTop = scroller.scrollHeight - fromEnd;
-  }, "quiet"));
+  const self = (earlier = button(
+    t("Show earlier messages"),
+    async () => {
+      self.disabled = true;
+      const page = await ask("window/history", { before: start }).finally(() => (self.disabled = false));
+      if (!self.isConnected) return;
+      const fromEnd = scroller.scrollHeight - scroller.scrollTop;
+      const latest = page.history.reverse().filter(({ key }) => !key || (!keyed.has(key) && keyed.set(key, null)));
+      self.replaceWith(...latest.reverse().map(lasting).filter(Boolean));
+      offerEarlier(page.start);
+      scroller.scrollTop = scroller.scrollHeight - fromEnd;
+    },
+    "quiet",
+  ));
   thread.prepend(self);
   nearTop.observe(self);
 }

@@ -21,13 +21,15 @@ export function h(selector, ...children) {
 }
 
 /** Whatever goes wrong is shown, not lost in the console. */
-export const guarded = (action) => async (...args) => {
-  try {
-    return await action(...args);
-  } catch (error) {
-    toast(error.message, "error");
-  }
-};
+export const guarded =
+  (action) =>
+  async (...args) => {
+    try {
+      return await action(...args);
+    } catch (error) {
+      toast(error.message, "error");
+    }
+  };
 
 const policy = window.trustedTypes?.createPolicy("daemon", { createHTML: (html) => html });
 export function rendered(html) {
@@ -78,14 +80,21 @@ export function svg(tag, attributes, ...children) {
 
 export const icon = (name) =>
   svg("svg", { class: `icon i-${name}`, viewBox: "0 0 24 24", "aria-hidden": true }, svg("path", { d: ICONS[name] }));
-export const button = (label, onclick, kind = "plain") => h(`button.button.${kind}`, { type: "button", onclick }, label);
+export const button = (label, onclick, kind = "plain") =>
+  h(`button.button.${kind}`, { type: "button", onclick }, label);
 export const tool = (name, label, onclick) =>
   h("button.tool", { type: "button", title: label, "aria-label": label, onclick }, icon(name));
 export const tag = (text, tone = "neutral") => h("span.tag", { "data-tone": tone }, text);
 export const copy = (text) => navigator.clipboard.writeText(text).then(() => toast(t("Copied")));
 
 export function toast(text, level = "info") {
-  const node = h(".toast", { "data-level": level }, h("span", text), tool("close", t("Dismiss"), () => node.remove()));
+  const node = h(
+    ".toast",
+    { "data-level": level },
+    h("span", text),
+    tool("close", t("Dismiss"), () => node.remove()),
+  );
+  $("toasts").querySelector("[data-level=info]")?.remove();
   $("toasts").append(node);
   setTimeout(() => node.remove(), level === "info" ? 4000 : 15000);
 }
@@ -93,7 +102,18 @@ export function toast(text, level = "info") {
 export function dialog(title, ...body) {
   const node = h("dialog", { "aria-label": title, onclose: () => node.remove() });
   node.onmousedown = (event) => void (event.target === node && node.close());
-  fill(node, h(".sheet", h(".heading", h("h2", title), tool("close", t("Close"), () => node.close())), body));
+  fill(
+    node,
+    h(
+      ".sheet",
+      h(
+        ".heading",
+        h("h2", title),
+        tool("close", t("Close"), () => node.close()),
+      ),
+      body,
+    ),
+  );
   document.body.append(node);
   node.showModal();
   node.querySelector("input, textarea, select")?.focus();

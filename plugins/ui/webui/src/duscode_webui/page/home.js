@@ -4,32 +4,85 @@ import { button, fill, h, icon, tag } from "./dom.js";
 import { row } from "./forms.js";
 import { ago, baseName, t } from "./words.js";
 
-const STARTERS = [t("Explain how this project is laid out"), t("Review the uncommitted changes"), t("Find code that has no tests")];
+const STARTERS = [
+  t("Explain how this project is laid out"),
+  t("Review the uncommitted changes"),
+  t("Find code that has no tests"),
+];
 
 export const section = (title, body, ...actions) => h("section.group", h(".heading", h("h2", title), actions), body);
 export const list = (rows, empty) => (rows.flat(Infinity).some(Boolean) ? h(".list", rows) : h("p.empty", empty));
 export const elsewhere = (work) =>
-  row([icon("branch"), work.branch || work.folder || work.source], [work.title, t("{count} changed", { count: work.files.length }), work.time && ago(work.time)].filter(Boolean).join(" · "),
-    work.folder && has("continue") && button(t("Continue here"), () => act("continue", { worktree: work.branch || work.folder })));
+  row(
+    [icon("branch"), work.branch || work.folder || work.source],
+    [work.title, t("{count} changed", { count: work.files.length }), work.time && ago(work.time)]
+      .filter(Boolean)
+      .join(" · "),
+    work.folder &&
+      has("continue") &&
+      button(t("Continue here"), () => act("continue", { worktree: work.branch || work.folder })),
+  );
 
 let redraw = () => {};
 when("ready", () => redraw());
 
 export function home() {
-  const { root, branch } = app.info, about = h("p.muted"), parts = h("div");
-  const node = h(".home", h("h2.project", baseName(root)), h(".facts", branch && h("span.chip", icon("branch"), branch), h("span.muted", root)), about,
-    h(".starters", STARTERS.map((text) => button(text, () => tell("draft", text)))), parts);
+  const { root, branch } = app.info,
+    about = h("p.muted"),
+    parts = h("div");
+  const node = h(
+    ".home",
+    h("h2.project", baseName(root)),
+    h(".facts", branch && h("span.chip", icon("branch"), branch), h("span.muted", root)),
+    about,
+    h(
+      ".starters",
+      STARTERS.map((text) => button(text, () => tell("draft", text))),
+    ),
+    parts,
+  );
   redraw = async () => {
     if (!node.isConnected) return;
-    const { project, sessions = [], elsewhere: works = [] } = (has("home") && (await command("home").catch(() => ({}))).data) || {};
-    fill(about, [project?.architecture, project?.last_activity && t("Last active {when}", { when: ago(project.last_activity) })].filter(Boolean).join(" · "));
+    const {
+      project,
+      sessions = [],
+      elsewhere: works = [],
+    } = (has("home") && (await command("home").catch(() => ({}))).data) || {};
+    fill(
+      about,
+      [project?.architecture, project?.last_activity && t("Last active {when}", { when: ago(project.last_activity) })]
+        .filter(Boolean)
+        .join(" · "),
+    );
     const resume = ({ id, title, group, why, active }) =>
-      row(title, `${why} · ${ago(active)}`, tag(group, { "Needs you": "warn", "In progress": "accent" }[group]), button(t("Open"), () => join({ resume: id })));
-    fill(parts,
-      has("providers") && !app.model?.model && section(t("Choose a model to begin"),
-        list([row(t("No provider is set up"), t("Add a key, or the address of a local server."), button(t("Add a provider"), () => show("settings/providers"), "primary"))])),
-      sessions.length > 0 && section(t("Continue where you left off"), list(sessions.slice(0, 6).map(resume)), button(t("All projects and sessions"), () => show("projects"), "quiet")),
-      works.length > 0 && section(t("Work in progress elsewhere"), list(works.map(elsewhere))));
+      row(
+        title,
+        `${why} · ${ago(active)}`,
+        tag(group, { "Needs you": "warn", "In progress": "accent" }[group]),
+        button(t("Open"), () => join({ resume: id })),
+      );
+    fill(
+      parts,
+      has("providers") &&
+        !app.model?.model &&
+        section(
+          t("Choose a model to begin"),
+          list([
+            row(
+              t("No provider is set up"),
+              t("Add a key, or the address of a local server."),
+              button(t("Add a provider"), () => show("settings/providers"), "primary"),
+            ),
+          ]),
+        ),
+      sessions.length > 0 &&
+        section(
+          t("Continue where you left off"),
+          list(sessions.slice(0, 6).map(resume)),
+          button(t("All projects and sessions"), () => show("projects"), "quiet"),
+        ),
+      works.length > 0 && section(t("Work in progress elsewhere"), list(works.map(elsewhere))),
+    );
   };
   return node;
 }

@@ -3,7 +3,10 @@ import { t } from "./words.js";
 
 export const on = { event() {}, fresh() {}, trouble() {} };
 const pending = new Map();
-let token = "", link = "", seen = 0, ids = 0;
+let token = "",
+  link = "",
+  seen = 0,
+  ids = 0;
 
 const authorised = () => ({ Authorization: `Bearer ${token}`, "X-Link": link });
 const post = (message, keepalive = false) =>
@@ -13,7 +16,8 @@ const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 /** Exchanges a ticket for the token, and returns where to start. The browser stores only tickets, never the token. */
 export async function enter() {
-  const given = location.hash.slice(1), kept = sessionStorage.ticket;
+  const given = location.hash.slice(1),
+    kept = sessionStorage.ticket;
   delete sessionStorage.ticket;
   history.replaceState(null, "", "/");
   // The page before a reload announces its ticket as it leaves, which may take a moment to arrive.
@@ -63,7 +67,7 @@ async function listen(response) {
     on.fresh();
   }
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  for (let rest = "", piece; !(piece = await reader.read()).done; ) {
+  for (let rest = "", piece; !(piece = await reader.read()).done;) {
     const lines = piece.value.split("\n");
     lines[0] = rest + lines[0];
     rest = lines.pop();

@@ -3,14 +3,22 @@ import { data, has, when } from "./app.js";
 
 // Our variables, and the Material roles that Matugen gives for them.
 const ROLES = {
-  bg: "surface", side: "surface_container_low", raised: "surface_container", soft: "surface_container_high", text: "on_surface",
-  muted: "on_surface_variant", line: "outline_variant", accent: "primary", "on-accent": "on_primary",
+  bg: "surface",
+  side: "surface_container_low",
+  raised: "surface_container",
+  soft: "surface_container_high",
+  text: "on_surface",
+  muted: "on_surface_variant",
+  line: "outline_variant",
+  accent: "primary",
+  "on-accent": "on_primary",
 };
 let look = JSON.parse(localStorage.look ?? "{}");
 
 export function applyLook(wanted) {
   localStorage.look = JSON.stringify((look = wanted));
-  const { style } = document.documentElement, { light, dark } = look.colours ?? {};
+  const { style } = document.documentElement,
+    { light, dark } = look.colours ?? {};
   style.colorScheme = ["light", "dark"].includes(look.theme) ? look.theme : "";
   for (const [name, role] of Object.entries(ROLES)) {
     style.setProperty(`--${name}`, light?.[role] && dark?.[role] ? `light-dark(${light[role]}, ${dark[role]})` : "");

@@ -6,17 +6,27 @@ import { t } from "./words.js";
 const MOST_DIFF_LINES = 400;
 const UNREAD_MS = 400; // so that a second click on one card does not answer the next
 const MARKS = { done: "check", failed: "close", unknown: "alert", active: "dot", pending: "dot" };
-const STATES = { done: t("Done"), failed: t("Failed"), unknown: t("Unknown"), active: t("In progress"), pending: t("To do") };
+const STATES = {
+  done: t("Done"),
+  failed: t("Failed"),
+  unknown: t("Unknown"),
+  active: t("In progress"),
+  pending: t("To do"),
+};
 
 /** Characters that would reorder or hide what is approved are spelt out. */
 export const visible = (text) =>
   text
     .replace(/\x1b\[[0-9;]*m/g, (colour) => `␛${colour.slice(1)}`)
-    .replace(/[\0-\x08\x0b\x0c\x0e-\x1f\x7f\u202a-\u202e\u2066-\u2069]/g, (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`);
+    .replace(
+      /[\0-\x08\x0b\x0c\x0e-\x1f\x7f\u202a-\u202e\u2066-\u2069]/g,
+      (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`,
+    );
 
 export function diff(text, most = MOST_DIFF_LINES) {
   const lines = visible(text).replace(/\n$/, "").split("\n");
-  let at = 0, inHunk = false;
+  let at = 0,
+    inHunk = false;
   const row = (line, index) => {
     const hunk = line.match(/^@@ -\d+(?:,\d+)? \+(\d+)/);
     if (hunk) [at, inHunk] = [Number(hunk[1]), true];
@@ -37,20 +47,60 @@ export function diff(text, most = MOST_DIFF_LINES) {
 }
 
 export function table(columns, rows) {
-  const head = columns.some(Boolean) && h("thead", h("tr", columns.map((name) => (name ? h("th", name) : h("td")))));
-  return h(".scrolls", { tabIndex: 0 }, h("table", head, h("tbody", rows.map((row) => h("tr", row.map((cell) => h("td", cell)))))));
+  const head =
+    columns.some(Boolean) &&
+    h(
+      "thead",
+      h(
+        "tr",
+        columns.map((name) => (name ? h("th", name) : h("td"))),
+      ),
+    );
+  return h(
+    ".scrolls",
+    { tabIndex: 0 },
+    h(
+      "table",
+      head,
+      h(
+        "tbody",
+        rows.map((row) =>
+          h(
+            "tr",
+            row.map((cell) => h("td", cell)),
+          ),
+        ),
+      ),
+    ),
+  );
 }
 
 export const checklist = (items) =>
-  h("ul.checklist", items.map(([state, text]) =>
-    h("li", { "data-state": state }, h("span.mark", { role: "img", "aria-label": STATES[state] }, icon(MARKS[state])), h("span", text))));
+  h(
+    "ul.checklist",
+    items.map(([state, text]) =>
+      h(
+        "li",
+        { "data-state": state },
+        h("span.mark", { role: "img", "aria-label": STATES[state] }, icon(MARKS[state])),
+        h("span", text),
+      ),
+    ),
+  );
 
 function card({ title, body, actions, folded }) {
-  const buttons = actions.map(({ label, command, detail }) => Object.assign(button(label, () => act(command)), { title: detail }));
+  const buttons = actions.map(({ label, command, detail }) =>
+    Object.assign(
+      button(label, () => act(command)),
+      { title: detail },
+    ),
+  );
   const parts = [body.length > 0 && h(".body", body.map(view)), buttons.length > 0 && h(".actions", buttons)];
   const verdict = title.match(/^(Proof of Work): (.*)/);
   const tone = verdict && (verdict[2].startsWith("verified") ? "good" : verdict[2].includes("fail") ? "bad" : "warn");
-  const heading = verdict ? [icon("shield"), verdict[1], tag(verdict[2], tone)] : [title.startsWith("From ") && icon("team"), title];
+  const heading = verdict
+    ? [icon("shield"), verdict[1], tag(verdict[2], tone)]
+    : [title.startsWith("From ") && icon("team"), title];
   if (folded) return h("details.card", h("summary.title", heading, icon("down")), parts);
   return h(body.length ? ".card" : ".card.slim", h(".title", heading), parts);
 }
@@ -67,23 +117,47 @@ export function question(asked) {
   const approval = asked.type === "approval.asked";
   const answer = (option, text = "") => ask("session/answer", { id: asked.id, option, text });
   const hint = approval ? t("Or reject, and say what to do instead") : t("Type your answer");
-  const words = h("input", { type: asked.secret ? "password" : "text", placeholder: hint, "aria-label": hint, autocomplete: "off" });
+  const words = h("input", {
+    type: asked.secret ? "password" : "text",
+    placeholder: hint,
+    "aria-label": hint,
+    autocomplete: "off",
+  });
   const choice = ({ id, label, detail, recommended }, index) => {
     const onclick = () => answer(id, id === "reject" ? words.value : "");
     const key = index < 9 && h("kbd", { "aria-hidden": true }, `Alt ${index + 1}`);
-    const text = approval ? label : h("span", h("b", label, recommended && tag(t("Recommended"), "accent")), detail && h("small", detail));
+    const text = approval
+      ? label
+      : h("span", h("b", label, recommended && tag(t("Recommended"), "accent")), detail && h("small", detail));
     const kind = approval ? (id === "approve" ? "button.primary" : "button") : "entry";
-    const node = h(`button.${kind}`, { onclick, disabled: true, title: detail, "data-option": index + 1, "aria-keyshortcuts": `Alt+${index + 1}` }, text, key);
+    const node = h(
+      `button.${kind}`,
+      { onclick, disabled: true, title: detail, "data-option": index + 1, "aria-keyshortcuts": `Alt+${index + 1}` },
+      text,
+      key,
+    );
     setTimeout(() => (node.disabled = false), UNREAD_MS);
     return node;
   };
-  const onsubmit = (event) => (event.preventDefault(), (words.value || !approval) && answer(approval ? "reject" : "", words.value));
-  const body = asked.body.map((one) => (one.format === "code" && visible(one.text) !== one.text ? h("pre.plain", visible(one.text)) : view(one)));
-  return h("section.card.asks", { "aria-label": `${t("Needs you")}: ${asked.title}`, "data-id": asked.id },
+  const onsubmit = (event) => (
+    event.preventDefault(),
+    (words.value || !approval) && answer(approval ? "reject" : "", words.value)
+  );
+  const body = asked.body.map((one) =>
+    one.format === "code" && visible(one.text) !== one.text ? h("pre.plain", visible(one.text)) : view(one),
+  );
+  return h(
+    "section.card.asks",
+    { "aria-label": `${t("Needs you")}: ${asked.title}`, "data-id": asked.id },
     h(".title", tag(t("Needs you"), "warn"), h("span", visible(asked.title))),
-    h(".body", { tabIndex: 0 }, body,
+    h(
+      ".body",
+      { tabIndex: 0 },
+      body,
       asked.call && approval && h("p", asked.reason || h("span.muted", t("Dus gave no reason."))),
-      asked.why && h("p.muted", t("Asks because {why}.", { why: asked.why }))),
+      asked.why && h("p.muted", t("Asks because {why}.", { why: asked.why })),
+    ),
     h(approval ? ".actions" : ".choices", asked.options.map(choice)),
-    (approval || asked.free_text) && h("form.own", { onsubmit }, words, !approval && h("button.button", t("Answer"))));
+    (approval || asked.free_text) && h("form.own", { onsubmit }, words, !approval && h("button.button", t("Answer"))),
+  );
 }

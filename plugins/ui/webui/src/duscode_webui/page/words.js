@@ -15,6 +15,11 @@ export const baseName = (path) => path.split("/").findLast(Boolean) ?? "/";
 const relative = new Intl.RelativeTimeFormat(language, { style: "narrow", numeric: "auto" });
 export function ago(time) {
   const seconds = time - Date.now() / 1000;
-  const [unit, size] = [["day", 86400], ["hour", 3600], ["minute", 60]].find(([, n]) => Math.abs(seconds) >= n) ?? [];
+  const [unit, size] =
+    [
+      ["day", 86400],
+      ["hour", 3600],
+      ["minute", 60],
+    ].find(([, n]) => Math.abs(seconds) >= n) ?? [];
   return unit ? relative.format(Math.round(seconds / size), unit) : relative.format(0, "second");
 }
