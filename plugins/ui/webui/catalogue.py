@@ -8,7 +8,9 @@ PAGE = Path(__file__).parent / "src/duscode_webui/page"
 
 
 def catalogue():
-    found = {text for script in PAGE.glob("*.js") for text in re.findall(r'\bt\(\s*"([^"]+)"', script.read_text("utf-8"))}
+    found = {
+        text for script in PAGE.glob("*.js") for text in re.findall(r'\bt\(\s*"([^"]+)"', script.read_text("utf-8"))
+    }
     return json.dumps({text: text for text in sorted(found)}, indent=1, ensure_ascii=False) + "\n"
 
 

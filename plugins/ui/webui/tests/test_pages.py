@@ -109,6 +109,8 @@ def test_the_theme_and_matugens_colours_apply_live(dus, visit):
     go(page, "Settings", "Window")
     page.get_by_label("Theme").select_option("dark")
     expect(page.locator("body")).to_have_css("background-color", "rgb(16, 32, 48)")
+    dus.write("../home/.duscode/colours.json", "")
+    expect(page.locator("body")).to_have_css("background-color", "rgb(23, 22, 28)")
     paint("#302010")
     expect(page.locator("body")).to_have_css("background-color", "rgb(48, 32, 16)")
     assert json.loads((dus.home / ".duscode/window.json").read_text())["theme"] == "dark"

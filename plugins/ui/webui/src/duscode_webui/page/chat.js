@@ -1,6 +1,6 @@
 // The conversation. It draws the latest events, and fetches earlier ones as they are scrolled to.
 import { act, app, ask, has, when } from "./app.js";
-import { $, button, copy, fill, guarded, h, icon, menu, rendered, tag, tool } from "./dom.js";
+import { $, button, copy, fill, guarded, h, icon, menu, rendered, tag, tool, withCode } from "./dom.js";
 import { formDialog } from "./forms.js";
 import { home } from "./home.js";
 import { checklist, diff, question, view, visible } from "./views.js";
@@ -151,7 +151,11 @@ function call(event) {
     ending,
   );
   const output = h("pre.output", { tabIndex: 0 }, uncoloured(event.text ?? ""));
-  const node = h("details.call", { open: Boolean(event.diff) && status === "ok" && event.diff.length < 3000 }, summary);
+  const node = h(
+    "details.call",
+    { open: event.origin === "user" || (Boolean(event.diff) && status === "ok" && event.diff.length < 3000) },
+    summary,
+  );
   const open = () =>
     node.append(...[reason && h("p.muted", reason), event.diff ? diff(event.diff) : output].filter(Boolean));
   if (node.open || !status) open();
@@ -185,7 +189,12 @@ function ended({ outcome, reason, usage, cost_usd: cost }) {
   return h(
     ".ending",
     label &&
-      h("p.notice", { "data-level": outcome === "error" ? "error" : "warning" }, h("b", label), reason && ` ${reason}`),
+      h(
+        "p.notice",
+        { "data-level": outcome === "error" ? "error" : "warning" },
+        h("b", label),
+        reason && withCode(`\n${reason}`),
+      ),
     !hasReceipt && usage.input > 0 && h("small", t("{count} tokens", { count: number(usage.input + usage.output) })),
   );
 }
@@ -197,7 +206,7 @@ function lasting(event) {
   if (event.type === "call.ended") return event.name === "plan" && event.status === "ok" ? null : call(event);
   if (event.type === "view.shown") return shown(event);
   if (event.type === "task.ended") return ended(event);
-  if (event.type === "notice.given") return h("p.notice", { "data-level": event.level }, event.text);
+  if (event.type === "notice.given") return h("p.notice", { "data-level": event.level }, withCode(event.text));
 }
 
 function streaming() {

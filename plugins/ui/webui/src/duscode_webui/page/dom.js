@@ -85,13 +85,14 @@ export const button = (label, onclick, kind = "plain") =>
 export const tool = (name, label, onclick) =>
   h("button.tool", { type: "button", title: label, "aria-label": label, onclick }, icon(name));
 export const tag = (text, tone = "neutral") => h("span.tag", { "data-tone": tone }, text);
+export const withCode = (text) => text.split(/`([^`]+)`/).map((part, at) => (at % 2 ? h("code", part) : part));
 export const copy = (text) => navigator.clipboard.writeText(text).then(() => toast(t("Copied")));
 
 export function toast(text, level = "info") {
   const node = h(
     ".toast",
     { "data-level": level },
-    h("span", text),
+    h("span", withCode(text)),
     tool("close", t("Dismiss"), () => node.remove()),
   );
   $("toasts").querySelector("[data-level=info]")?.remove();

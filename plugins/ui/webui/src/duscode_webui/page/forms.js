@@ -1,6 +1,6 @@
 // Forms: for a command's arguments, and for whatever settings the plugins declare.
 import { command } from "./app.js";
-import { button, dialog, h, toast } from "./dom.js";
+import { button, dialog, h, toast, withCode } from "./dom.js";
 import { t } from "./words.js";
 
 const options = (choices, value) =>
@@ -51,7 +51,6 @@ export function formDialog(title, fields, verb, submit) {
 }
 
 export const confirmed = (title, verb, action) => () => formDialog(title, [], verb, action);
-const withCode = (text) => text.split(/`([^`]+)`/).map((part, at) => (at % 2 ? h("code", part) : part));
 export const row = (title, detail, ...controls) =>
   h(".row", h(".about", h("b", title), detail && h("small", withCode(detail))), h(".ends", controls));
 

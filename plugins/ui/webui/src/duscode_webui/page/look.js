@@ -14,8 +14,10 @@ const ROLES = {
   "on-accent": "on_primary",
 };
 let look = JSON.parse(localStorage.look ?? "{}");
+let followed = false; // stays true, because the file is empty for a moment whenever it is rewritten
 
 export function applyLook(wanted) {
+  followed ||= Boolean(wanted.colours);
   localStorage.look = JSON.stringify((look = wanted));
   const { style } = document.documentElement,
     { light, dark } = look.colours ?? {};
@@ -29,4 +31,4 @@ const refresh = () => has("window settings") && !document.hidden && data("window
 applyLook(look);
 when("ready", refresh);
 addEventListener("focus", refresh);
-setInterval(() => look.colours && refresh(), 2000);
+setInterval(() => followed && refresh(), 2000);
