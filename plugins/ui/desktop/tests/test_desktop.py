@@ -119,11 +119,11 @@ def test_one_window_that_is_raised_toggled_and_closed_while_work_goes_on(dus, sc
     go_on.set()
     dus.wait_for(lambda: [one["outcome"] for one in json.loads(dus.cli("sessions", "--json").stdout)] == ["done"])
     dus.cli("toggle")
-    dus.wait_for(lambda: screen.windows("Work.*Duscode"))
+    [window] = dus.wait_for(lambda: screen.windows("Work.*Duscode"))
 
-    [session] = json.loads(dus.cli("sessions", "--json").stdout)
+    screen("windowactivate", "--sync", window, "type", "A draft")
     assert dus.cli("daemon", "restart").returncode == 0
-    dus.wait_for(lambda: session["id"] in dus.cli("ping", "--json").stdout)  # the window has joined it again
+    dus.wait_for(lambda: screen("key", "Return") or b"A draft" in dus.server.requests[-1].body, 60)
 
 
 def test_the_tray_shows_what_needs_you_and_a_notification_opens_it(dus, stack, screen):

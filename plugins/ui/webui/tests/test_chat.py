@@ -51,6 +51,19 @@ def test_a_task_with_an_approval_a_steer_and_an_undo(dus, visit):
     dus.wait_for(lambda: (dus.repo / "a.txt").read_text() == "one\n")
 
 
+def test_a_rejection_carries_its_reason(dus, visit):
+    page = visit()
+    dus.server.script(edit("one", "two"), edit("one", "three"))
+    say(page, "Change a.txt")
+    page.locator(".own input").fill("Make it three")
+    page.keyboard.press("Enter")
+    expect(page.locator(".asks .added")).to_have_text("+three")
+    assert "Make it three" in told(dus)
+    click(page, "Reject")
+    expect(page.locator(".call .tag")).to_have_text(["Rejected", "Rejected"])
+    assert (dus.repo / "a.txt").read_text() == "one\n"
+
+
 def test_the_repl_and_the_page_share_a_session_and_either_answers(dus, visit):
     dus.use("repl")
     page = visit()

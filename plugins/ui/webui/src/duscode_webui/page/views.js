@@ -116,7 +116,7 @@ export function view(shown) {
 export function question(asked) {
   const approval = asked.type === "approval.asked";
   const answer = (option, text = "") => ask("session/answer", { id: asked.id, option, text });
-  const hint = approval ? t("Or reject, and say what to do instead") : t("Type your answer");
+  const hint = approval ? t("To reject with a reason, type it here") : t("Type your answer");
   const words = h("input", {
     type: asked.secret ? "password" : "text",
     placeholder: hint,
@@ -132,13 +132,22 @@ export function question(asked) {
     const kind = approval ? (id === "approve" ? "button.primary" : "button") : "entry";
     const node = h(
       `button.${kind}`,
-      { onclick, disabled: true, title: detail, "data-option": index + 1, "aria-keyshortcuts": `Alt+${index + 1}` },
+      {
+        onclick,
+        type: "button",
+        disabled: true,
+        title: detail,
+        "data-option": index + 1,
+        "aria-keyshortcuts": `Alt+${index + 1}`,
+      },
       text,
       key,
     );
     setTimeout(() => (node.disabled = false), UNREAD_MS);
     return node;
   };
+  const choices = asked.options.map(choice);
+  const reject = approval && choices[asked.options.findIndex(({ id }) => id === "reject")];
   const onsubmit = (event) => (
     event.preventDefault(),
     (words.value || !approval) && answer(approval ? "reject" : "", words.value)
@@ -157,7 +166,11 @@ export function question(asked) {
       asked.call && approval && h("p", asked.reason || h("span.muted", t("Dus gave no reason."))),
       asked.why && h("p.muted", t("Asks because {why}.", { why: asked.why })),
     ),
-    h(approval ? ".actions" : ".choices", asked.options.map(choice)),
-    (approval || asked.free_text) && h("form.own", { onsubmit }, words, !approval && h("button.button", t("Answer"))),
+    h(
+      approval ? ".actions" : ".choices",
+      choices.filter((node) => node !== reject),
+    ),
+    (approval || asked.free_text) &&
+      h("form.own", { onsubmit }, words, approval ? reject : h("button.button", t("Answer"))),
   );
 }
