@@ -160,6 +160,12 @@ def test_the_estimate_learns_from_the_project(dus):
     assert 2 < low < 3 < high < 4
 
 
+def test_a_task_that_cannot_afford_its_first_request_costs_nothing(dus):
+    dus.attended = False
+    report = dus.run("Go", budget=0.000001).report
+    assert (report.status, report.cost_usd, dus.model.requests) == (5, 0, [])
+
+
 def test_a_budget_stops_before_the_money_is_spent(dus):
     dus.attended = False
     report = dus.run("Go", *looks(9, 2), budget="$0.064").report

@@ -68,6 +68,12 @@ def test_why_follows_a_line_that_moved_and_tells_it_from_its_twin(dus):
         why(dus, "a.py:10")
 
 
+def test_a_day_is_given_as_data(dus):
+    dus.run("Hello")
+    data = dus.command("journal")["data"]
+    assert data["days"] == [data["day"]] and "> Hello" in data["text"]
+
+
 def test_a_project_can_switch_it_off_without_being_trusted(dus):
     dus.write(".duscode/config.json", '{"journal": false}')
     dus.run("Hello")

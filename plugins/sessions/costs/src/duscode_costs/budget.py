@@ -57,6 +57,9 @@ async def admit(account: Account, request: Request) -> Stop | None:
     wanted = request.max_output or _SHORT_REPLY  # a step can go on after a cut; a summary must be whole
     least = prompt + rates.cost(Usage(output=min(wanted, _SHORT_REPLY) if request.purpose == "step" else wanted))
     if least and (stop := await _make_room(account, least)):
+        for task in account.tasks:  # one that is stopped before its first request has a known cost too
+            if not (meter := task.state(Meter)).unpriced:
+                task.cost_usd = meter.spent / NANO
         return stop
     account.expected = least
     if rates.output:

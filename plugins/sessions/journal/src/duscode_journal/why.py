@@ -99,8 +99,9 @@ async def _journal(session: Session, args: JournalArgs) -> Output:
             f"The journal has no day '{args.day}'. Its latest are: {', '.join(list(days)[-5:]) or 'none'}."
         )
     if not days:
-        return Output(view=Text(text="The journal is empty."))
-    return Output(view=Text(text=days[args.day or max(days)].read_text(errors="replace"), format="markdown"))
+        return Output(view=Text(text="The journal is empty."), data={"day": None, "text": "", "days": []})
+    text = days[day := args.day or max(days)].read_text(errors="replace")
+    return Output(view=Text(text=text, format="markdown"), data={"day": day, "text": text, "days": list(days)})
 
 
 COMMANDS = [
