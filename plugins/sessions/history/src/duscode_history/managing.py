@@ -56,7 +56,7 @@ class DeleteArgs(IdArgs):
 
 
 class NewArgs(Args):
-    title: str = Field("", description="By default, its first message")
+    title: Annotated[str, Takes.TEXT] = Field("", description="By default, its first message")
 
 
 class TitleArgs(Args):

@@ -137,7 +137,7 @@ async def _resend(session: Session, args: ResendArgs | RewindArgs) -> Output:
         session.notify(f"Conflicts, kept as they are: {', '.join(conflicts)}", "warning")
     text = getattr(args, "text", "") or message.text
     _keep_attachments(session, message, text)
-    return Output(send=text, data=output.data | {"text": text})
+    return Output(send=text, typed=text != message.text or not message.composed, data=output.data | {"text": text})
 
 
 async def _unrewind(session: Session, args: Args) -> str:

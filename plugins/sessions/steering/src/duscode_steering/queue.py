@@ -58,7 +58,7 @@ async def _add(session: Session, args: Words) -> Output:
 
 async def _steer(session: Session, args: Words) -> Output:
     if not session.task:
-        return Output(send=args.text)
+        return Output(send=args.text, typed=True)
     session.inbox.add(User(text=args.text), "steer")
     return Output()
 
@@ -66,7 +66,7 @@ async def _steer(session: Session, args: Words) -> Output:
 async def _now(session: Session, args: Which) -> Output:
     letter = _find(session, args.message)
     if not session.task:
-        return Output(send=keeper(session).lend(letter))
+        return Output(send=keeper(session).lend(letter), typed=not letter.message.composed)
     overrule(session, letter, "steer")
     return await _list(session)
 
@@ -107,7 +107,8 @@ async def _run(session: Session, args: Args) -> Output:
     session.inbox.release()
     if session.task or not session.inbox.letters:
         return await _list(session)
-    return Output(send=keeper(session).lend(session.inbox.letters[0]))
+    first = session.inbox.letters[0]
+    return Output(send=keeper(session).lend(first), typed=not first.message.composed)
 
 
 COMMANDS = (

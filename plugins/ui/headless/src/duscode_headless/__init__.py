@@ -1,6 +1,6 @@
 """dus run and dus send: one task without a terminal, here or in the daemon."""
 
-from duscode.api import UI, Start, hook
+from duscode.api import UI, Start, Terminal, UsageError, hook
 from duscode.commands import Parser
 from duscode.terminal import HandBack, holds
 
@@ -8,8 +8,8 @@ from duscode.terminal import HandBack, holds
 @hook
 def uis() -> list[UI]:
     return [
-        UI("run", "Carry out one task, without a terminal", _run, _add_arguments, relayed=True),
-        UI("send", "Carry out one task in the daemon", _send, _add_arguments, relayed=True),
+        UI("run", "Carry out one task, without a terminal", _run, _add_arguments, relayed=True, misused=_misused),
+        UI("send", "Carry out one task in the daemon", _send, _add_arguments, relayed=True, misused=_misused),
     ]
 
 
@@ -17,6 +17,13 @@ def _add_arguments(parser: Parser) -> None:
     parser.add_argument("prompt", nargs="*", metavar="PROMPT", help="the task; - reads it from standard input")
     parser.add_argument("--json", action="store_true", help="print one event a line")
     parser.add_argument("--require-verified", action="store_true", help="exit 3 if changes could not be verified")
+
+
+async def _misused(terminal: Terminal, words: list[str], error: UsageError) -> None:
+    if "--json" in words[: words.index("--") if "--" in words else None]:
+        from duscode_headless.run import print_failure
+
+        await print_failure(terminal, error)
 
 
 async def _run(start: Start) -> int:

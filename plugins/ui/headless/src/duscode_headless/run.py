@@ -6,7 +6,7 @@ from typing import Any
 import anyio
 from anyio.abc import TaskGroup
 
-from duscode.api import DusError, Start, UsageError
+from duscode.api import DusError, Start, Terminal, UsageError
 from duscode.events import TaskEnded
 from duscode.protocol import Json, NoDaemon, OwnTask, RequestFailed
 from duscode_headless.printer import Printer
@@ -26,12 +26,12 @@ async def run(start: Start, in_daemon: bool = False) -> int:
         opened = await client.request("session/open", **start.opening, attended=attended, passing=True)
         if terminal.interrupted.is_set():
             if args.json:
-                await _print_json(start, [TaskEnded(outcome="stopped", reason="Stopped.", status=130).model_dump()])
+                await _print_json(terminal, [TaskEnded(outcome="stopped", reason="Stopped.", status=130).model_dump()])
             return 130
         sent = await client.request("session/send", session=opened["session"], **message)
     except (DusError, RequestFailed) as error:
         if args.json:
-            await _print_json(start, [TaskEnded(outcome="error", reason=str(error), status=error.status).model_dump()])
+            await print_failure(terminal, error)
         raise
     report = await _Follower(start, opened["session"], OwnTask(sent)).follow(
         opened["questions"] if in_daemon and terminal.interactive else None
@@ -64,7 +64,7 @@ class _Follower:
                     if questions is not None:
                         self._note_question(event, group)
                     ours += task.take(event)
-                await (_print_json(start, ours) if start.args.json else self._printer.print(ours))
+                await (_print_json(start.terminal, ours) if start.args.json else self._printer.print(ours))
             group.cancel_scope.cancel()
         return task.report
 
@@ -106,5 +106,10 @@ async def _message(start: Start) -> dict[str, Any]:
     return {"text": prompt, "attachments": [{"name": "standard input", "text": piped}] if piped else []}
 
 
-async def _print_json(start: Start, events: list[dict[str, Any]]) -> None:
-    await start.terminal.write(start.terminal.stdout, "".join(f"{json.dumps(event)}\n" for event in events))
+async def print_failure(terminal: Terminal, error: DusError | RequestFailed) -> None:
+    """`task.ended` is always last, even when no task could start."""
+    await _print_json(terminal, [TaskEnded(outcome="error", reason=str(error), status=error.status).model_dump()])
+
+
+async def _print_json(terminal: Terminal, events: list[dict[str, Any]]) -> None:
+    await terminal.write(terminal.stdout, "".join(f"{json.dumps(event)}\n" for event in events))
