@@ -205,6 +205,25 @@ def test_a_worktree_starts_from_the_main_index_and_then_goes_its_own_way(shop, d
     assert not list(dus.repo.glob(".duscode/index/worktree-*"))
 
 
+def test_checkouts_that_start_together_parse_the_project_once(shop, dus):
+    shop.write({f"src/parts/p{n}.py": f"def part_{n}(): ...\n" * 50 for n in range(300)}).dus.commit()
+    trees = [dus.root / name for name in "abc"]
+    for tree in trees:
+        dus.git("worktree", "add", "-q", str(tree))
+        (tree / f"0{tree.name}.py").write_text(f"def only_in_{tree.name}(): ...\n")
+    assert [process.wait(100) for process in [dus.spawn("index", cwd=tree) for tree in trees]] == [0, 0, 0]
+    assert dus.cli("index").returncode == 0
+    ids = []
+    for file in dus.repo.glob(".duscode/index/*.db"):
+        with closing(sqlite3.connect(file)) as database:
+            own = database.execute("SELECT name FROM definitions WHERE name LIKE 'only_in%'").fetchall()
+            assert len(own) == (file.name != "main.db")
+            ids += database.execute("SELECT id FROM files WHERE path LIKE '0_.py'")
+    # A worktree's own file is parsed first in an index that is built from nothing, and last in a copy.
+    assert ids.count((1,)) == 1
+    assert len(ids) == 3
+
+
 def test_huge_minified_binary_ignored_linked_and_secret_files_are_not_parsed(index, dus):
     class Rules:
         def is_secret(self, path):

@@ -185,12 +185,10 @@ class Keeper:
         argv = [sys.executable, "-P", script]
         self._process = await session.start(Launch(argv, self.checkout.root, git.env, stdin=True, sandbox="none"))
         self.checkout.spawn(self._listen, self._process)
-        main = os.path.join(os.path.dirname(self._file), "main.db")
         await self._send(
             {
                 "root": self.root,
                 "file": self._file,
-                "donor": None if main == self._file else main,
                 "git": git.argv,
                 "git_dir": self.checkout.git_dir and str(self.checkout.git_dir),
                 "languages": [language._asdict() for language in session.hooks.collect("languages")],

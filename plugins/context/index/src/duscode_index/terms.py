@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Callable, Iterable
-from functools import cache
-from itertools import chain
+from functools import cache, reduce
+from operator import iadd
 from zlib import crc32
 
 from Stemmer import Stemmer  # type: ignore[import-not-found]
@@ -47,5 +47,5 @@ class Vocabulary(dict[bytes, tuple[int, ...]]):
         whole = word.replace(b"_", b"").lower()
         return parts if parts == [whole] or len(whole) < 2 else [*parts, whole]
 
-    def of(self, text: bytes) -> Iterable[int]:
-        return chain.from_iterable(map(self.__getitem__, words(text)))
+    def of(self, text: bytes) -> list[int]:
+        return reduce(iadd, map(self.__getitem__, words(text)), [])  # twice as quick as `chain`

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 from tree_sitter import Language, Node, Parser, Query, QueryCursor
 
+from duscode_index.indexer.hollow import hollow_python
+
 CALLABLE = ("function", "method")
 _LONGEST_SIGNATURE = 160
 _ANNOTATIONS = re.compile(r"^((@[\w.]+(\([^()]*\))?|\[[^\[\]]*\])\s+)+")
@@ -49,12 +51,18 @@ class Grammar:
         module, _, function = grammar.partition(":")
         language = Language(getattr(import_module(module), function or "language")())
         self._parser, self._query = Parser(language), Query(language, query)
+        self._is_python = module == "tree_sitter_python"
+
+    def _tree(self, content: bytes) -> Node:
+        if self._is_python and not (root := self._parser.parse(hollow_python(content)).root_node).has_error:
+            return root
+        return self._parser.parse(content).root_node
 
     def parse(self, content: bytes) -> Parsed:
         imports: dict[str, list[str]] = {}
         package = None
         marked: dict[int, tuple[int, str, Node, Node, str]] = {}  # by the place of the name
-        root = self._parser.parse(content).root_node
+        root = self._tree(content)
         for pattern, captures in QueryCursor(self._query).matches(root):
             if "import" in captures:
                 members = imports.setdefault(_text(captures["import"][0]).strip("\"'`<>"), [])

@@ -6,7 +6,7 @@ import stat
 from array import array
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from itertools import chain, pairwise
+from itertools import pairwise
 from posixpath import splitext
 from typing import Any, NamedTuple
 from zlib import crc32
@@ -147,18 +147,18 @@ class Reader:
         if len(self._vocabulary) > _MOST_WORDS:
             self._vocabulary = Vocabulary()
         terms_of = self._vocabulary.of
-        in_path = list(terms_of(splitext(path)[0].encode()))
-        in_names = list(terms_of(" ".join(found.name for found in definitions).encode()))
+        in_path = terms_of(splitext(path)[0].encode())
+        in_names = terms_of(" ".join(found.name for found in definitions).encode())
         in_body: list[int] = []
         chunks, chunk_terms = array("I"), []
         for number, (found, text) in enumerate(_chunks(content, definitions)):
-            own = list(terms_of(text))
+            own = terms_of(text)
             in_body += own
-            own += in_path + 2 * list(terms_of(f"{found.owner} {found.name}".encode())) if found else in_path
+            own += in_path + 2 * terms_of(f"{found.owner} {found.name}".encode()) if found else in_path
             chunks.extend((found.line if found else 0, len(own)))
             place = number << 8
             chunk_terms += [term << 32 | place | (n if n < 255 else 255) for term, n in Counter(own).items()]
-        counts = Counter(chain(in_body, map(IN_PATH.__or__, in_path), map(IN_NAME.__or__, in_names)))
+        counts = Counter([*in_body, *map(IN_PATH.__or__, in_path), *map(IN_NAME.__or__, in_names)])
         if kind == Kind.SOURCE:
             for double, single in _MESSAGE.findall(content):
                 counts.update(runs(double or single))

@@ -6,6 +6,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from posixpath import basename, dirname, splitext
 from typing import Any
 from zlib import crc32
@@ -14,7 +15,7 @@ from duscode_index.indexer import summary
 from duscode_index.indexer.imports import BARRELS, MANIFESTS, Resolver
 from duscode_index.indexer.listing import Lister
 from duscode_index.indexer.reading import Job, Reader, Record
-from duscode_index.indexer.writing import Writer, create, prune
+from duscode_index.indexer.writing import Writer, create, fullest, prune
 from duscode_index.store import Kind, Store, connect, stamp
 
 Json = dict[str, Any]
@@ -22,9 +23,15 @@ _WORTH_A_POOL = 60  # files
 _BATCH = 24  # files that a process of the pool takes at a time
 
 
+def _lock(path: str, until: ExitStack) -> None:
+    lock = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+    until.callback(os.close, lock)
+    fcntl.lockf(lock, fcntl.LOCK_EX)
+
+
 class Syncer:
     def __init__(self, setup: Json, tell: Callable[[Json], None], secret: Callable[[list[str]], list[str]]) -> None:
-        self._root, self._file, self._donor = setup["root"], setup["file"], setup["donor"]
+        self._root, self._file = setup["root"], setup["file"]
         self._tell, self._secret = tell, secret
         self._reader = Reader(self._root, setup["languages"], setup["secrets"], setup["mask"])
         self.lister = Lister(self._root, setup["git"], setup["git_dir"])
@@ -37,35 +44,45 @@ class Syncer:
 
     def sync(self, paths: list[str], scan: bool, rebuild: bool = False) -> Json:
         """Rereads `paths`, and with `scan` looks at every file."""
-        lock = os.open(f"{self._file}.lock", os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
-        try:
-            fcntl.lockf(lock, fcntl.LOCK_EX)
+        with ExitStack() as locks:
+            _lock(f"{self._file}.lock", locks)
             try:
-                return self._sync(self._create(None) if rebuild else self._connect(), paths, scan)
+                return self._sync(self._create(None) if rebuild else self._seeded(locks), paths, scan)
             except (sqlite3.DatabaseError, ValueError) as error:
                 if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_FULL", "SQLITE_BUSY", "SQLITE_IOERR")):
                     raise
                 return self._sync(self._create(None), paths, True)
-        finally:
-            if self._open:
-                self._open[0].rollback()
-            os.close(lock)
+            finally:
+                if self._open:
+                    self._open[0].rollback()
 
-    def _connect(self) -> Store:
+    def _seeded(self, locks: ExitStack) -> Store:
+        """A project is parsed once: its checkouts take turns at a first index, and start from the fullest there is."""
+        store, folder = self._connect(), dirname(self._file)
+        if store and store.fact("complete"):
+            return store
+        donor, complete = fullest(folder, self._languages)
+        if not complete:
+            store = store or self._create(donor)  # something to answer from meanwhile
+            _lock(f"{folder}/first.lock", locks)
+            donor, _ = fullest(folder, self._languages)
+        return store if store and donor == self._file else self._create(donor)
+
+    def _connect(self) -> Store | None:
         if self._open and os.path.exists(self._file) and os.stat(self._file).st_ino == self._open[1]:
             return self._open[0]
         self._close()
         try:
             return self._keep(connect(self._file, writable=True))
         except sqlite3.DatabaseError:
-            return self._create(self._donor)
+            return None
 
     def _create(self, donor: str | None) -> Store:
         self._close()
         return self._keep(create(self._file, donor))
 
     def _keep(self, store: Store) -> Store:
-        store.executescript("PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 0;")
+        store.executescript("PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 0; PRAGMA cache_size = -16000;")
         self._open = store, os.stat(self._file).st_ino
         return store
 

@@ -17,7 +17,7 @@ def create(path: str, donor: str | None) -> Store:
     draft = f"{path}.new"
     _delete(path, draft)
     with closing(sqlite3.connect(draft, factory=Store)) as store:
-        store.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;")
+        store.executescript("PRAGMA page_size = 16384; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;")
         with suppress(sqlite3.DatabaseError), closing(connect(donor or draft)) as source:
             source.backup(store)
         if not store.one("SELECT count(*) FROM sqlite_master"):
@@ -28,6 +28,18 @@ def create(path: str, donor: str | None) -> Store:
         store.execute("PRAGMA journal_mode = WAL")
     os.replace(draft, path)
     return connect(path, writable=True)
+
+
+def fullest(folder: str, languages: int) -> tuple[str, bool]:
+    """The index of the project that has the most to give, and whether it is complete. Of those, the main one."""
+    found = [(False, 0, "")]
+    for name in os.listdir(folder):
+        if name.endswith(".db"):
+            with suppress(sqlite3.DatabaseError), closing(connect(path := f"{folder}/{name}")) as store:
+                complete = bool(store.fact("complete"))
+                merit = name == "main.db" if complete else len(store.fact("shapes", b""))
+                found += [(complete, merit, path)] * (store.fact("languages", languages) == languages)
+    return max(found)[2], max(found)[0]
 
 
 def prune(folder: str) -> None:

@@ -1,0 +1,26 @@
+"""Blanks the bodies of Python functions that define and import nothing, since parsing them is most of the work."""
+
+import re
+
+_FUNCTION = re.compile(
+    rb"""(?x) \n(?P<indent>\ *+) (?:async\ )? def\ \w++\(
+    (?: \n (?:(?P=indent)\ .*+\n)*+ (?P=indent)\) )? [^\n#]*+ (?<=:)
+    (?P<body> (?: \n++ (?P=indent)\ ++ (?!def\b|async\ +def\b|class\b|type\ ) .++ )++ )
+    (?= \n++ (?!(?P=indent)\ ) \ *+ (?:def\ |async\ def\ |class\ |@) | \n*+\Z )"""
+)
+
+
+def hollow_python(content: bytes) -> bytes:
+    """All that is left keeps its offset and its line, and each body ends where it did."""
+    return _FUNCTION.sub(_hollow, content)
+
+
+def _hollow(function: re.Match[bytes]) -> bytes:
+    body = function["body"]
+    code = body.lstrip()
+    last_line = code.rpartition(b"\n")[2].lstrip()
+    in_doubt = body.count(b'"""') % 2 or body.count(b"'''") % 2 or last_line[:1] in b"#" or code.startswith(b"#")
+    if len(code) < 20 or in_doubt or b"import " in body:
+        return function[0]
+    lines = b"\n" * code.count(b"\n")
+    return function[0][: -len(code)] + (b"(#" if lines else b"(").ljust(len(code) - len(lines) - 1) + lines + b")"
