@@ -258,3 +258,15 @@ def test_the_board_survives_being_deleted_or_damaged(dus, pair):
     (other / ".duscode/coord").mkdir(parents=True)
     (other / ".duscode/coord/team.db").write_text("not a database" * 100)
     assert dus.cli("team", cwd=other).returncode == 0
+
+
+def test_nobody_is_asked_to_approve_what_a_claim_holds(dus, index):
+    holder, asker = dus.mate("Billing page", worktree=True), dus.mate("Login form", worktree=True, mode="ask")
+    holder.edit("item.cost", "item.cost * 2")
+    edit = call("edit_file", path="shop.py", old_text="item.cost", new_text="0")
+    ran = asker.run(edit, call("bash", command="sed -i s/cost/price/ shop.py"))
+    assert [one["status"] for one in ran.calls] == ["held", "held"]
+    assert not ran.of("approval.asked")
+    dus.answers.append("reject")
+    assert asker.edit("limit = 10", "limit = 5")["status"] == "rejected"
+    assert holder.edit("limit = 10", "limit = 7")["status"] == "ok"

@@ -164,7 +164,11 @@ class Unchecked:
 
 
 @hook
-async def before_approval(call: Call) -> Text | None:
+async def before_approval(call: Call) -> Hold | Text | None:
+    from duscode_team.acting import before
+
+    if not only_reads(call.effects) and (hold := await before(call, asking=True)):
+        return hold
     if any(isinstance(effect, Act) and effect.name == MERGE for effect in call.effects):
         from duscode_team.clashes import advise_on_merge
 

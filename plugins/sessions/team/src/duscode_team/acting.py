@@ -45,7 +45,8 @@ class Calls(dict[str, Pending]):
     pass
 
 
-async def before(call: Call) -> Hold | None:
+async def before(call: Call, *, asking: bool = False) -> Hold | None:
+    """Before `asking` the user it only looks, and takes nothing but the number of a migration or decision."""
     session = call.session
     acts = [] if _is_command(call) else [effect.name for effect in call.effects if isinstance(effect, Act)]
     in_main = session.checkout.root == session.project.root
@@ -54,12 +55,13 @@ async def before(call: Call) -> Hold | None:
         return _one_writer(board_of(session).name(writer["member"]), "merge once its task ends") if writer else None
     if call.origin != "model":
         return None
-    member, pending = member_of(session), session.state(Calls).setdefault(call.id, Pending())
+    member = member_of(session)
     writes = [e for e in call.effects if isinstance(e, Write) and _inside(member, e.path)]
     locks, command = locks_for(call), _is_command(call)
     changes_files = writes or "install" in locks or _git_does(call, _REWRITES)
     becomes_writer = in_main and changes_files and not member.seat.holds("checkout", str(member.root))
-    if becomes_writer and (writer := member.seat.reserve("checkout", str(member.root))):
+    take = member.seat.holder if asking else member.seat.reserve
+    if becomes_writer and (writer := take("checkout", str(member.root))):
         advice = 'read meanwhile, or `wait_for` with {"lock": "checkout"}. A session from `dus -w` is never held up'
         return _one_writer(member.board.name(writer["member"]), advice)
     if acts:
@@ -67,9 +69,13 @@ async def before(call: Call) -> Hold | None:
     for write in writes:
         if hold := write.exact and not write.deletes and await check_number(member, write.path):
             return hold
+    if asking and not command:
+        targets = await _edited(member, call, writes) if writes and member.seat.others_claims() else []
+        return held_back(member, targets, blockers) if (blockers := await blockers_of(member, targets)) else None
+    pending = session.state(Calls).setdefault(call.id, Pending())
     if not command:
         return await _claim_for_edit(member, call, writes, pending)
-    if hold := await _hold_plain_writes(member, writes) or check_ports(member, call):
+    if (hold := await _hold_plain_writes(member, writes) or check_ports(member, call, take=not asking)) or asking:
         return hold
     if locks:
         pending.locks = Locks(member)
@@ -117,19 +123,24 @@ async def _claim_for_edit(member: Member, call: Call, writes: list[Write], pendi
                 _claim_roughly(member, name, None if name in member.originals else read(member.root / name))
             return None
     await refine(member)
-    tool = await call.session.tools.find(call.name)
-    try:
-        preview = await tool.preview(tool.args.model_validate(call.args), call)
-    except (DusError, OSError):
-        return None  # running it fails in the same way, and says why
-    touched = touches(preview.text) if preview and preview.format == "diff" else {}
-    targets = [t for name in names for t in await touched_targets(call.session, name, touched.get(name))]
-    targets = await _without_ignored(member, targets)
+    targets = await _edited(member, call, writes)
     held = {Target.of(claim) for claim in member.board.rows("SELECT * FROM claims WHERE member=?", seat.id)}
     if blockers := await blockers_of(member, targets) or seat.claim(targets, "edit"):
         return held_back(member, targets, blockers)
     pending.taken = [target for target in targets if target not in held]
     return None
+
+
+async def _edited(member: Member, call: Call, writes: list[Write]) -> list[Target]:
+    tool = await call.session.tools.find(call.name)
+    try:
+        preview = await tool.preview(tool.args.model_validate(call.args), call)
+    except (DusError, OSError):
+        return []  # running it fails in the same way, and says why
+    touched = touches(preview.text) if preview and preview.format == "diff" else {}
+    names = [_name(member, write.path) for write in writes]
+    targets = [t for name in names for t in await touched_targets(call.session, name, touched.get(name))]
+    return await _without_ignored(member, targets)
 
 
 def _claim_roughly(member: Member, name: str, original: bytes | None) -> None:

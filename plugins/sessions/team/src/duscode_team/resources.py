@@ -149,13 +149,13 @@ def free_ports(first: int) -> Iterator[int]:
             yield port
 
 
-def check_ports(member: Member, call: Call) -> Hold | None:
+def check_ports(member: Member, call: Call, take: bool) -> Hold | None:
     """A server's command that names a port takes it, unless another session has."""
     for run in (effect for effect in call.effects if isinstance(effect, Run)):
         line = " ".join([*run.argv, f"--port {run.variables.get('PORT', '')}"])
         for port in map(int, re.findall(r"(?:--port[= ]|(?:runserver|http\.server) (?:\S*:)?)(\d{2,5})\b", line)):
-            take = member.seat.reserve if call.args.get("background") else member.seat.holder
-            if other := take("port", "", port):
+            look = member.seat.reserve if take and call.args.get("background") else member.seat.holder
+            if other := look("port", "", port):
                 free = member.seat.first_port(free_ports(port + 1))
                 offer = f"Port {free} is reserved for you; use that." if free else "`reserve` gives you another."
                 return Hold(f"Held back: port {port} is reserved by {member.board.name(other['member'])}. {offer}")
