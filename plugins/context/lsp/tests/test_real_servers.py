@@ -80,9 +80,7 @@ def test_an_error_is_told_during_the_task_and_its_repair_passes(project, dus):
         assert "Your edits introduced these errors:\napp.py:4: " in request.messages[-1].text
         return project.edit("app.py", "total(1)", "total(1, 2)")
 
-    assert project.findings(breaking, repair, lsp={"wait": 90}) == [
-        ("Type errors introduced: 0", "passed", "in 2 files")
-    ]
+    assert project.findings(breaking, repair, lsp={"wait": 90}) == [("Type errors introduced: 0", "passed", "")]
     assert len(dus.model.requests) == 3
 
 

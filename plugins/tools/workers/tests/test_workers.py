@@ -66,6 +66,12 @@ def test_workers_run_side_by_side_with_their_own_context(dus):
     assert "workers" not in repr(arrived[0].tools)
 
 
+def test_the_tasks_usage_includes_its_workers(dus):
+    ran, workers = delegate(dus, "explore", [call("read_file", path="a.txt")], [])
+    own = sum(event["usage"]["input"] + event["usage"]["output"] for event in ran.of("step.ended"))
+    assert ran.report.usage.input + ran.report.usage.output - own == sum(one["tokens"] for one in workers) > 0
+
+
 def test_a_reading_worker_changes_nothing_even_in_auto(dus):
     delegate(dus, "explore", [call("read_file", path="a.txt"), write("x", ""), call("bash", command="touch y")])
     assert [result.status for result in results_of(dus, "part 0")] == ["ok", "denied", "denied"]

@@ -82,8 +82,7 @@ class Reporter:
         if problems:
             answers.append(Finding(title=title, status="failed", detail=self._listed(problems)))
         elif outcome.texts and not outcome.failures:
-            count = len(outcome.texts)
-            answers.append(Finding(title=title, status="passed", detail=f"in {count} file{'s' * (count != 1)}"))
+            answers.append(Finding(title=title, status="passed"))
         answers += [Finding(title="Type errors not checked", status="unknown", detail=why) for why in outcome.failures]
         answers += [Finding(title="Type errors not checked", status="noted", detail=why) for why in outcome.gaps]
         if problems and problems not in self._sent_back and len(self._sent_back) < ROUNDS:

@@ -168,7 +168,10 @@ class Worker:
 
         def count(event: dict[str, Any]) -> None:
             if event["type"] == "request.ended":
-                self.used[event["model"]] = self.used.get(event["model"], Usage()) + Usage(**event["usage"])
+                usage = Usage(**event["usage"])
+                self.used[event["model"]] = self.used.get(event["model"], Usage()) + usage
+                if owner.task:
+                    owner.task.usage += usage
 
         session.listeners.append(count)
         session.remember("title", self.name)
