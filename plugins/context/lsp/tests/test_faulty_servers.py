@@ -96,6 +96,15 @@ def test_an_absent_server_is_noted_and_the_task_can_be_verified(check, fault, op
     assert why in detail
 
 
+def test_no_server_is_started_for_too_many_files(check, dus, monkeypatch):
+    monkeypatch.setattr("duscode_lsp.pool.MOST_FILES", 1)
+    for name in ("one.toy", "two.toy"):
+        dus.write(name)
+    dus.commit()
+    ((_, status, detail),), _ = check("none")
+    assert status == "noted" and "over 1 files" in detail
+
+
 def test_the_projects_own_program_never_runs_unconfined(check, dus):
     dus.write("node_modules/.bin/toy-server", "#!/bin/sh\ntouch ran\n").chmod(0o755)
     assert "there is no sandbox" in check("none", program="toy-server")[0][0][2]

@@ -45,14 +45,14 @@ CASES = {
     "rust": ("rust-analyzer", RUST, "src/cart.rs", "price: i32", "tax: i32", "src/main.rs"),
     "java": ("jdtls", JAVA, "Lib.java", "int price", "int tax", "App.java"),
 }
+# These two are large and need a sandbox, so they are tested only on request.
+LEFT_OUT = {"rust", "java"} - set(os.environ.get("DUSCODE_TEST_SERVERS", "").split(","))
 
 
-@pytest.mark.parametrize("language", CASES)
+@pytest.mark.parametrize("language", [name for name in CASES if name not in LEFT_OUT])
 def test_a_changed_signature_reports_the_broken_caller_and_no_old_error(project, dus, language):
     program, files, path, parameter, further, caller = CASES[language]
     if language in ("rust", "java"):
-        if language not in os.environ.get("DUSCODE_TEST_SERVERS", ""):
-            pytest.skip("too heavy for every run: set DUSCODE_TEST_SERVERS=rust,java")
         dus.env["RUSTUP_HOME"] = os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup"))
     need("bwrap")
     need(program or "git")

@@ -15,6 +15,7 @@ import anyio
 
 from duscode.api import DusError, Health, Launch, Session
 from duscode.contracts import Index, LanguageServer, Sandbox
+from duscode.git import git
 from duscode_lsp import files
 from duscode_lsp.problems import NotChecked, lines_of
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from duscode_lsp.client import Client
 
 IDLE = 600  # seconds
+MOST_FILES = 100_000
 _PROJECT_PROGRAMS = ("node_modules/.bin", ".venv/bin", "venv/bin")
 _REFERENCES_PATIENCE, _MOST_OPENED = 10, 40
 
@@ -70,6 +72,8 @@ class Pool:
     async def client(self, server: LanguageServer, root: Path) -> "Client":
         """It knows of every change on disk up to now."""
         base = self._session.checkout.root
+        if (server.name, root) not in self._running and await self._too_large(server, root):
+            raise Absent(f"is not started for a project with over {MOST_FILES:,} files in its language")
         stamps = await anyio.to_thread.run_sync(files.stamps, server, base, root, abandon_on_cancel=True)
         running = self._running.get((server.name, root))
         if not running or running.client.transport.ended:
@@ -81,6 +85,14 @@ class Pool:
     def stop(self, server: LanguageServer, root: Path) -> None:
         if running := self._running.pop((server.name, root), None):
             running.life.cancel()
+
+    async def _too_large(self, server: LanguageServer, root: Path) -> bool:
+        """A server keeps a record of every file, which takes gigabytes and minutes past the limit."""
+        git_dir = self._session.checkout.git_dir
+        if not git_dir or not (git_dir / "index").exists() or (git_dir / "index").stat().st_size < 62 * MOST_FILES:
+            return False  # an entry of git's index takes at least 62 bytes
+        listed = await git(self._session, "ls-files", "-z", folder=root, check=False)
+        return sum(listed.stdout.count(f"{suffix}\0".encode()) for suffix in server.languages) > MOST_FILES
 
     async def _start_any(self, server: LanguageServer, root: Path) -> _Running:
         failures = []
