@@ -19,6 +19,7 @@ def send(**message):
     sys.stdout.flush()
 
 fault = sys.argv[1]
+os.mkdir(os.environ["TMPDIR"] + "/cache")  # as real servers do
 if fault == "broken":
     sys.exit("error: not a real server")
 while header := sys.stdin.buffer.readline():

@@ -110,6 +110,7 @@ class Pool:
 
         session, confined = self._session, await self._confined()
         scratch = Path(tempfile.mkdtemp(prefix="dus-lsp-"))
+        (backing := scratch / "confined").mkdir()  # a folder shown at its own place would be read-only
 
         def filled(value: Any) -> Any:
             return json.loads(json.dumps(value).replace("{scratch}", json.dumps(str(scratch))[1:-1]))
@@ -122,7 +123,7 @@ class Pool:
             stderr="apart",
             sandbox="required" if confined or server.needs_sandbox else "wanted",
             network=False,
-            mounts=[(scratch, scratch)] * confined,
+            mounts=[(backing, scratch)] * confined,
             on_end=[lambda: shutil.rmtree(scratch, ignore_errors=True)],
         )
         transport = Transport(await session.start(launch))
