@@ -39,8 +39,9 @@ async def open_window(start: Start) -> int:
         return await keep(terminal)
     if args.quit:
         return await signal("quit", start)
-    if "webui" not in start.engine.plugins.loaded:
-        raise DusError("The window needs the plugin `webui`. Install or enable it; `dus plugins` lists them.")
+    for needed in ("webui", "daemon"):
+        if needed not in start.engine.plugins.loaded:
+            raise DusError(f"The window needs the plugin `{needed}`. Install or enable it; `dus plugins` lists them.")
     async with connect_to_daemon(env, start=True) as client:
         if client.warning:
             await terminal.say(client.warning)
