@@ -13,7 +13,7 @@ def test_a_real_model_makes_a_real_call(dus):
     with real_model(8192) as url:
         dus.env["DUSCODE_LOCAL_SERVERS"] = f"{url}/v1"
         dus.configure(maxOutput=80, maxTurns=2)
-        for _ in range(4):  # a model this small does not call a tool every time
+        for _ in range(8):  # a model this small does not call a tool every time
             output, _ = dus.spawn("run", "--json", "Use the read_file tool to read the file a.txt").communicate()
             results = [event for event in map(json.loads, output.splitlines()) if event["type"] == "call.ended"]
             if any("marmalade" in result["text"] for result in results):

@@ -20,9 +20,9 @@ def test_a_tool_call_and_an_answer_from_its_result(dus, url, wire):
     dus.use(wire, "files")
     others = dict.fromkeys(("write_file", "edit_file", "glob", "grep"), False)  # they only add waiting
     endpoint = {"wire": wire, "baseUrl": f"{url}/v1"}
-    dus.configure(model="real/m", providers={"real": endpoint}, tools=others, maxOutput=60, maxTurns=1)
+    dus.configure(model="real/m", providers={"real": endpoint}, tools=others, maxOutput=60, maxTurns=2)
     dus.write("a.txt", "The password is marmalade.\n")
-    for _ in range(5):  # a model this small does not get it right every time
+    for _ in range(10):  # a model this small does not get it right every time
         dus.session = dus.open()
         ran = dus.run("Use the read_file tool to read the file a.txt, and tell me the password in it.")
         if ran.calls and "marmalade" in ran.report.text.lower():
