@@ -79,7 +79,11 @@ def test_the_watcher_follows_edits_and_new_folders(shop, dus):
         dus.write(path, f"def {name}(): ...\n")
         return dus.wait_for(lambda: name in defined(dus))
 
-    dus.wait_for(lambda: any(child.num_threads() > 3 for child in psutil.Process().children()))  # it is watching
+    def watching():
+        with suppress(psutil.NoSuchProcess):  # a git that ended meanwhile
+            return any(child.num_threads() > 3 for child in psutil.Process().children())
+
+    dus.wait_for(watching)
     assert seen("src/shop/shipping.py", "first")
     assert seen("src/shop/shipping.py", "second")
     assert seen("src/shop/new/deep.py", "third")

@@ -28,6 +28,9 @@ class Watcher:
             for count, changes in enumerate(batches):
                 # The first scan finds what changed before the watches were set.
                 self._report({os.path.normpath(path) for _, path in changes}, scan=not count)
+        except FileNotFoundError:  # a folder went while the watches were being set
+            if not stop.wait(0.1):
+                self._watch(folders, stop)
         except (OSError, RuntimeError):
             pass  # out of watches; each task still checks the files' times
 
