@@ -5,7 +5,8 @@ from urllib.parse import quote
 
 from duscode.api import Image, Model, Request, Sink
 from duscode.providers import ASSUMED_WINDOW, DEPTHS
-from duscode.wires import History, Json, Post, Turn, Wire
+from duscode.turns import History, Turn
+from duscode.wires import Json, Post, Wire
 from duscode_anthropic.stream import MessagesAssembler
 
 API_VERSION = "2026-10-21"

@@ -5,7 +5,8 @@ from urllib.parse import urlsplit
 
 from duscode.api import Image, Model, Request, Sink
 from duscode.providers import ASSUMED_WINDOW, DEPTHS
-from duscode.wires import History, Json, Post, Turn, Wire, data_url
+from duscode.turns import History, Turn, data_url
+from duscode.wires import Json, Post, Wire
 from duscode_chat import local
 from duscode_chat.stream import ChatAssembler
 

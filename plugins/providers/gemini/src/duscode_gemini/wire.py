@@ -6,7 +6,8 @@ from urllib.parse import quote
 
 from duscode.api import Image, Model, Request, Sink
 from duscode.providers import ASSUMED_WINDOW
-from duscode.wires import History, Json, Post, Turn, Wire
+from duscode.turns import History, Turn
+from duscode.wires import Json, Post, Wire
 from duscode_gemini.stream import GeminiAssembler
 
 _NO_SIGNATURE = b64encode(b"skip_thought_signature_validator").decode()  # for calls that another model made

@@ -6,7 +6,8 @@ from urllib.parse import quote
 
 from duscode.api import Image, Model, Request, Sink
 from duscode.providers import ASSUMED_WINDOW
-from duscode.wires import History, Json, Post, Turn, Wire, data_url
+from duscode.turns import History, Turn, data_url
+from duscode.wires import Json, Post, Wire
 from duscode_responses.stream import ResponsesAssembler
 
 _LEAST_OUTPUT = 16
