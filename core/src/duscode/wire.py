@@ -90,6 +90,10 @@ def brand_of(pid: int) -> int:
     return _UNBRANDED if hard < 0 else min(hard, _UNBRANDED)
 
 
+def next_brand() -> int:
+    return max(0, brand_of(0) - 1)
+
+
 def brand(pid: int) -> None:
     """Marks a child, or with 0 this process, so that the daemon turns it and its descendants away."""
     import resource
@@ -97,7 +101,7 @@ def brand(pid: int) -> None:
 
     if sys.platform == "linux":
         with suppress(OSError):  # it has ended, or runs as another user
-            resource.prlimit(pid, _RLIMIT_LOCKS, (max(0, brand_of(0) - 1),) * 2)
+            resource.prlimit(pid, _RLIMIT_LOCKS, (next_brand(),) * 2)
 
 
 def begin_line(keyboard: int, hidden: bool) -> "Callable[[], None]":

@@ -1,8 +1,10 @@
 """The only way to start a process: no keys in its environment, no terminal, and nothing left behind."""
 
 import os
+import shutil
 import signal
 import subprocess
+import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -12,7 +14,7 @@ from typing import IO, TYPE_CHECKING, Literal, NamedTuple
 import anyio
 
 from duscode.errors import DusError
-from duscode.wire import brand
+from duscode.wire import brand, next_brand
 
 if TYPE_CHECKING:
     from duscode._kernel.session import Session
@@ -59,7 +61,7 @@ class Process:
         self.launch, self._mark = launch, env[MARK]
         stderr = {"merged": subprocess.STDOUT, "apart": subprocess.PIPE, "dropped": subprocess.DEVNULL}
         self._child = subprocess.Popen(
-            launch.argv,
+            launch.argv if launch.sandbox == "none" else _born_branded(launch.argv, folder, env),
             cwd=folder,
             env=env,
             bufsize=0,
@@ -170,6 +172,15 @@ class Process:
         except (ProcessLookupError, PermissionError):
             return False
         return True
+
+
+def _born_branded(argv: Sequence[str], folder: Path, env: Mapping[str, str]) -> Sequence[str]:
+    """On a busy machine a child forks before we can brand it, and `preexec_fn` would take four times as long."""
+    program = os.path.join(folder, argv[0]) if "/" in argv[0] else argv[0]
+    prlimit = sys.platform == "linux" and shutil.which("prlimit", path=os.defpath)
+    if not prlimit or not shutil.which(program, path=env.get("PATH", os.defpath)):
+        return argv  # so that starting it says what is wrong
+    return [prlimit, f"--locks={next_brand()}", "--", *argv]
 
 
 async def start(session: "Session", launch: Launch) -> Process:

@@ -3,6 +3,7 @@ import sys
 import psutil
 import pytest
 
+from duscode import wire
 from duscode.api import Secret, hook
 from duscode.testing import call
 
@@ -84,3 +85,9 @@ def test_keys_reach_no_command_and_are_masked_even_when_split(dus):
         "import os, time; print(os.getenv('ANY_NAME'), 'sk-very', end='', flush=True); time.sleep(.1); print('-secret')"
     )
     assert dus.call("bash", command=f'{sys.executable} -c "{script}"').text == "None [redacted by Duscode]"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux brands processes")
+def test_a_command_is_branded_even_if_it_runs_before_dus_gets_its_next_turn(dus, monkeypatch):
+    monkeypatch.setattr("duscode._kernel.process.brand", lambda pid: None)
+    assert dus.call("bash", command="(ulimit -Hx)").text.strip() == str(wire.brand_of(0) - 1)
