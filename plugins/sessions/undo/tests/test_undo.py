@@ -7,10 +7,12 @@ import sys
 import time
 from types import SimpleNamespace
 
+import anyio
 import pytest
 
-from duscode.api import User
+from duscode.api import User, hook
 from duscode.testing import call
+from duscode_undo import Recording
 
 LINES = "".join(f"line {n}\n" for n in range(20))
 HAVOC = (
@@ -100,8 +102,8 @@ def test_the_branch_index_stash_and_hooks_are_left_alone_and_gc_loses_nothing(du
     dus.write("a.txt", "staged\n")
     dus.git("add", "a.txt")
     dus.write("a.txt", "staged\nunstaged\n")
-    for hook in ("reference-transaction", "post-index-change"):
-        dus.write(f".git/hooks/{hook}", f"#!/bin/sh\ntouch {dus.root}/hooked\n").chmod(0o755)
+    for name in ("reference-transaction", "post-index-change"):
+        dus.write(f".git/hooks/{name}", f"#!/bin/sh\ntouch {dus.root}/hooked\n").chmod(0o755)
     before, index, log = picture(dus.repo), (dus.repo / ".git/index").read_bytes(), dus.git("log", "--all", "--oneline")
     dus.run("Go", edit("unstaged", "x"), bash("rm untracked"))
     assert (dus.repo / ".git/index").read_bytes() == index and not (dus.root / "hooked").exists()
@@ -304,6 +306,8 @@ KILLED = """
 import sys
 from pathlib import Path
 from duscode.api import Allow, hook
+from duscode.api import hook
+from duscode_undo import Recording
 from duscode.testing import Harness, call
 class Permissive:
     @hook
@@ -337,6 +341,8 @@ KILLED_AFTER_WRITING = """
 import os, sys
 from pathlib import Path
 from duscode.api import Allow, hook
+from duscode.api import hook
+from duscode_undo import Recording
 from duscode.testing import Harness, call
 import duscode_undo.recorder
 
@@ -392,3 +398,49 @@ def test_a_record_that_a_full_disk_refused_keeps_no_undo_waiting(dus, monkeypatc
         dus.run("second", call("write_file", path="b.txt", content="b"))
     assert dus.command("undo --yes")["data"]["files"] == ["a.txt"]
     assert not (dus.repo / "b.txt").exists()
+
+
+def test_a_snapshot_taken_ahead_takes_in_what_the_user_changes_before_the_command(dus):
+    def user_edits(request):
+        recorder = dus.session.task.state(Recording).recorder
+        prepared.append(recorder._prepared)
+        dus.write("mine.txt", "second")
+        dus.write("staged.txt", "new")
+        dus.git("add", "staged.txt")
+        return bash("echo x > mine.txt; rm staged.txt")
+
+    class Patient:
+        @hook
+        async def before_step(self, task):
+            while (recorder := task.state(Recording).recorder) and not recorder._prepared:
+                await anyio.sleep(0.005)
+
+    prepared = []
+    dus.add(Patient())
+    dus.write("mine.txt", "first")
+    dus.commit()
+    dus.run("Go", call("write_file", path="a.txt", content="a"), user_edits)
+    ref = dus.git("for-each-ref", "--format=%(refname)", "refs/duscode").strip()
+    assert prepared[0] and dus.git("show", f"{ref}:before/mine.txt", f"{ref}:before/staged.txt") == "secondnew"
+    dus.command("undo --yes")
+    assert [(dus.repo / name).read_text() for name in ("mine.txt", "staged.txt")] == ["second", "new"]
+
+
+def test_a_snapshot_does_not_send_the_unchanged_files_through_their_filters(dus):
+    dus.write(".gitattributes", "*.txt filter=noting\n")
+    dus.write("a.txt", "a")
+    dus.commit()
+    dus.git("config", "--global", "filter.noting.clean", f"touch {dus.root}/filtered; cat")
+    dus.write("untracked", "so that the index must be written")
+    assert dus.run("Go", bash("touch made")).report.files == ["made"]
+    assert not (dus.root / "filtered").exists()
+
+
+def test_too_many_files_are_named_at_once_and_edits_are_still_covered(dus, monkeypatch):
+    monkeypatch.setattr("duscode_undo.recorder.MOST_FILES", 1)
+    dus.write("a.txt", "a")
+    dus.write("b.txt", "b")
+    dus.commit()
+    ran = dus.run("Go", bash("sh -c 'touch $((1))'"), call("write_file", path="new.txt", content="n"))
+    assert "too many to snapshot" in ran.notices[0]
+    assert dus.command("undo --yes")["data"]["files"] == ["new.txt"]

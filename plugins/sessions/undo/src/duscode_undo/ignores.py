@@ -1,7 +1,7 @@
 """Which paths git ignores. One waiting `git check-ignore` answers for a whole task, so a step starts no process."""
 
 import os
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from pathlib import Path
 
 import anyio
@@ -10,7 +10,15 @@ from duscode.api import DusError, Process
 from duscode.git import git_launch
 from duscode_undo.store import Store
 
-_BATCH = 24  # so that its answers never fill the pipe while we are still writing
+_BATCH = 4000  # characters, which an empty pipe takes whole: git stops reading while its answers wait
+
+
+def _batches(paths: Sequence[str]) -> Iterator[Sequence[str]]:
+    start = size = 0
+    for end, path in enumerate(paths, 1):
+        if (size := size + len(path) + 3) > _BATCH or end == len(paths):
+            yield paths[start:end]
+            start, size = end, 0
 
 
 class Ignores:
@@ -25,8 +33,7 @@ class Ignores:
         found: set[str] = set()
         with anyio.CancelScope(shield=True):  # half an answer would be taken for the next one
             async with self._lock:
-                for start in range(0, len(paths), _BATCH):
-                    batch = paths[start : start + _BATCH]
+                for batch in _batches(paths):
                     patterns = await self._ask(batch)
                     found.update(p for p, rule in zip(batch, patterns, strict=True) if rule[:1] not in (b"", b"!"))
         return found

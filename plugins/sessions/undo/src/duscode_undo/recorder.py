@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import anyio
 
-from duscode.api import Call, Task, Write
+from duscode.api import Call, DusError, Task, Write
 from duscode.git import git
 from duscode_undo import Recording, UndoSettings
 from duscode_undo.blame import is_open_ended, judged
@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from duscode_undo.tree import Tree
 
 _INLINE_BYTES = 256 * 1024
+_HEAD_START = 0.2  # seconds, in which the next request gets on its way
+MOST_FILES = 1_000_000
 _CLOCK_LAG = 10_000_000  # nanoseconds by which the times of files run behind the clock
 
 
@@ -47,6 +49,13 @@ def recorder_of(task: Task) -> "Recorder":
     return recording.recorder
 
 
+def too_wide(store: Store) -> str:
+    """Why the checkout gets no snapshot, if so."""
+    if store.session.engine.places.user.resolve().is_relative_to(store.root):
+        return "is too wide to snapshot"
+    return f"has over {MOST_FILES:,} files, too many to snapshot" if store.tracked_files() > MOST_FILES else ""
+
+
 class Recorder:
     def __init__(self, task: Task) -> None:
         self.task, self.session = task, task.session
@@ -54,6 +63,8 @@ class Recorder:
         self.root = f"{self.store.root}/"
         self.record: Record | None = None
         self.tree: Tree | None = None
+        self._prepared: tuple[Tree, str] | None = None  # with the id that git gave it
+        self._preparing: anyio.CancelScope | None = None
         self._ignores: dict[Path | None, Ignores] = {None: Ignores(self.store)}
         self._followed: dict[str, bool] = {}
         self._windows: dict[Call, Window] = {}
@@ -80,6 +91,7 @@ class Recorder:
             at = self.session.log.leaf
             self._pending[call] = [Step(path, before, before, at=at) for path, before in versions.items()]
             self._save_pending()
+            self._preparing = self._preparing or self.task.spawn(self._prepare)
         self._windows[call] = Window(versions, command, brings_in)
 
     def _save_pending(self) -> None:
@@ -130,33 +142,29 @@ class Recorder:
                 self.record.close()
             for ignores in self._ignores.values():
                 await ignores.close()
-            if self.tree:
-                await anyio.to_thread.run_sync(self.tree.watch.close)
+            if self._prepared:  # closing waits for the kernel, and the user need not
+                self.session.engine.spawn(_close, self._prepared[0])
 
     # The whole checkout
 
     async def snapshot(self) -> "Tree | None":
-        """None in a folder that is no project, such as the home folder."""
-        from duscode_undo.tree import Tree
-
-        if self.finished:
+        """None in a folder that is too wide for one."""
+        if self.finished or self.tree:
             return self.tree
-        if self.session.engine.places.user.resolve().is_relative_to(self.store.root):
-            text = f"{self.store.root} is too wide to snapshot: undo covers edits here, but not what commands change."
+        if reason := too_wide(self.store):
+            text = f"{self.store.root} {reason}: undo covers edits here, but not what commands change."
             self.session.notify(text, "warning", once=True)
             return None
         async with self._lock:
             if not self.tree:
-                tree = Tree(self.store, self._ignores[None], self.limits)
-                try:
-                    await tree.scan()
-                    id = await self.store.write_tree(tree.versions, tree.staged)
-                    record = self._open_record()
-                    record.set(tree=id, unseen=sorted({*tree.skipped, *tree.left_out}))
-                    await self.store.protect(record.id, id, ())
-                except BaseException:
-                    tree.watch.close()
-                    raise
+                if self._prepared:
+                    await self._prepared[0].refresh()
+                tree, id = self._prepared = self._prepared or await self._scan()
+                if any(step.is_of_a_file for step in self._drain(tree, "")):  # someone else's, since it was prepared
+                    id = await self.store.write_tree(tree.listings, tree.staged, tree.left_out)
+                record = self._open_record()
+                record.set(tree=id, unseen=sorted({*tree.skipped, *tree.left_out}))
+                await self.store.protect(record.id, id, ())
                 self.tree = tree
                 if tree.watch.descriptor >= 0:
                     self.task.spawn(self._keep_up, tree, record)
@@ -164,6 +172,25 @@ class Recorder:
                     text = f"Undo cannot bring back what commands change in: {_by_reason(tree.left_out)}."
                     self.session.notify(text, "warning", once=True)
         return self.tree
+
+    async def _scan(self) -> "tuple[Tree, str]":
+        from duscode_undo.tree import Tree
+
+        tree = Tree(self.store, self._ignores[None], self.limits)
+        try:
+            await tree.scan()
+            return tree, await self.store.write_tree(tree.listings, tree.staged, tree.left_out)
+        except BaseException:
+            tree.watch.close()
+            raise
+
+    async def _prepare(self) -> None:
+        """A command or a check follows nearly every edit, so its snapshot is taken while the model thinks."""
+        await anyio.sleep(_HEAD_START)
+        async with self._lock:
+            if not (self._prepared or self.store.private or too_wide(self.store)):
+                with suppress(DusError, OSError):  # the command meets it again, and says so
+                    self._prepared = await self._scan()
 
     async def _keep_up(self, tree: "Tree", record: Record) -> None:
         """Empties the kernel's queue, and leaves a sign of life that tells after a crash how far a command got."""
@@ -177,7 +204,7 @@ class Recorder:
     def _drain(self, tree: "Tree", by: str, doubt: str = "") -> list[Step]:
         changed, tree.changed = tree.changed, {}
         changed.pop(".duscode", None)  # other plugins make this folder whenever they first need it
-        steps = (Step(path, before, tree.versions.get(path, ABSENT), by, doubt) for path, before in changed.items())
+        steps = (Step(path, before, after, by, doubt) for path, (before, after) in changed.items())
         return [step for step in steps if step.before != step.after and not self._is_recorded(step)]
 
     def _is_recorded(self, step: Step) -> bool:
@@ -242,6 +269,11 @@ class Recorder:
         owner = self.session.owner
         if owner and owner.task and owner.checkout is self.session.checkout:  # a worker's work is its owner's too
             recorder_of(owner.task).add(steps)
+
+
+async def _close(tree: "Tree") -> None:
+    with anyio.CancelScope(shield=True):
+        await anyio.to_thread.run_sync(tree.watch.close)
 
 
 def _by_reason(left_out: dict[str, str]) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 from duscode.api import Session
 from duscode_undo import UndoSettings
 from duscode_undo.ignores import Ignores
+from duscode_undo.listings import lies_below
 from duscode_undo.recorder import save_version
 from duscode_undo.records import Record, Step
 from duscode_undo.store import ABSENT, Store, blob_of, git_mode, is_folder, mode_of
@@ -44,11 +45,12 @@ async def add_unreported(session: Session, record: Record) -> None:
     entries = (line.partition("\t") for line in os.fsdecode(listing).split("\0")[:-1])
     earlier = {path: f"{entry.split()[0]}:{entry.split()[2]}" for entry, _, path in entries}
     earlier |= {path: steps[-1].after for path, steps in record.steps.items()}
-    unseen = tuple(f"{path}/" for path in (*record.unseen, *tree.skipped))
+    unseen = {*record.unseen, *tree.skipped}
     last_alive = record.file.stat().st_mtime_ns + _SLACK
-    for path in {*earlier, *tree.versions}:
-        before, now = earlier.get(path, ABSENT), tree.versions.get(path, ABSENT)
-        if is_folder(now) or is_folder(before) or f"{path}/".startswith(unseen):
+    versions = dict(tree.listings.versions())
+    for path in {*earlier, *versions}:
+        before, now = earlier.get(path, ABSENT), versions.get(path, ABSENT)
+        if before == now or is_folder(now) or is_folder(before) or path in unseen or lies_below(path, unseen):
             continue
         if before and now and git_mode(before) == git_mode(now):  # git keeps less of a mode than the disk does
             before = f"{mode_of(now):o}:{blob_of(before)}"

@@ -5,7 +5,7 @@ import os
 import shutil
 import stat
 import tempfile
-from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
@@ -16,7 +16,8 @@ from duscode.contracts import FileChange, Restoration
 from duscode_undo import Recording, UndoSettings
 from duscode_undo.cards import describe
 from duscode_undo.ignores import Ignores
-from duscode_undo.recorder import recorder_of
+from duscode_undo.listings import lies_below
+from duscode_undo.recorder import recorder_of, too_wide
 from duscode_undo.records import Record, newest_first
 from duscode_undo.store import Store, blob_of, is_folder, is_unsaved, mode_of
 
@@ -37,13 +38,12 @@ class SessionSnapshots:
         from duscode_undo.tree import Tree
 
         session = self._session
-        if session.engine.places.user.resolve().is_relative_to(session.checkout.root):
+        if too_wide(store := Store(session)):
             return None
         recorder = session.task.state(Recording).recorder if session.task else None
         if recorder and not recorder.finished and (tree := recorder.tree):
             await tree.refresh()
         else:
-            store = Store(session)
             tree = Tree(store, ignores := Ignores(store), session.settings(UndoSettings).undo, watched=False)
             try:
                 await tree.scan()
@@ -51,9 +51,9 @@ class SessionSnapshots:
                 await ignores.close()
         if any("time" in reason for reason in tree.left_out.values()):
             return None
-        lines = [f"{p}\0{v}" for p, v in tree.versions.items() if not is_folder(v) and "__pycache__/" not in p]
+        lines = [f"{p}\0{v}" for p, v in tree.listings.versions() if not is_folder(v) and "__pycache__/" not in p]
         if recorder and recorder.record:  # edits inside nested repositories
-            lines += [f"{p}\0{s[-1].after}" for p, s in recorder.record.steps.items() if _below(p, tree.left_out)]
+            lines += [f"{p}\0{s[-1].after}" for p, s in recorder.record.steps.items() if lies_below(p, tree.left_out)]
         return hashlib.sha256(os.fsencode("\0".join(sorted(lines)))).hexdigest()
 
     async def original(self, task: Task, path: str) -> bytes | None:
@@ -71,14 +71,14 @@ class SessionSnapshots:
             return
         await tree.refresh()
         earlier = {path: steps[0].before for path, steps in recorder.record.steps.items()}
-        if any(map(is_unsaved, earlier.values())) or any(_below(path, tree.left_out) for path in earlier):
+        if any(map(is_unsaved, earlier.values())) or any(lies_below(path, tree.left_out) for path in earlier):
             yield None
             return
         blobs = await recorder.store.get(earlier.values())
         scratch = Path(tempfile.mkdtemp(prefix="dus-baseline-")).resolve()
         try:
             folder = scratch / (recorder.store.root.name or "root")
-            versions, linked = tree.versions | earlier, set(tree.left_out) - set(earlier)
+            versions, linked = dict(tree.listings.versions()) | earlier, set(tree.left_out) - set(earlier)
             await anyio.to_thread.run_sync(_fill, folder, recorder.store.root, versions, blobs, linked)
             yield folder
         finally:
@@ -110,10 +110,6 @@ class SessionSnapshots:
         parts = [record if record.task >= since else Record.read(record.file, since, record.end_at) for record in own]
         records = [record for record in parts if record.steps or (record.cut_off and record.task >= since)]
         return await restore(session, records, yes=yes, force=force) if records else None
-
-
-def _below(path: str, folders: Collection[str]) -> bool:
-    return any(path.startswith(f"{folder}/") for folder in folders)
 
 
 def _fill(folder: Path, root: Path, versions: Mapping[str, str], blobs: Mapping[str, bytes], linked: set[str]) -> None:

@@ -7,13 +7,18 @@ was not saved has `~` and its size and time, and what does not exist is the empt
 import hashlib
 import os
 import re
+import shutil
 import stat
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from pathlib import Path
+
+import anyio
 
 from duscode.api import DusError, Session
 from duscode.git import git
+from duscode_undo.listings import Listings, Staged, lies_below
 
 ABSENT = ""
 _MOST_REMOVED = 5000  # git shifts its whole index for each entry removed, so past this an empty one is quicker
@@ -97,6 +102,8 @@ class Store:
 
     async def git(self, *args: str, stdin: bytes = b"", index: Path | None = None) -> bytes:
         env = self.env | ({"GIT_INDEX_FILE": str(index)} if index else {})
+        if index and index.exists():
+            os.utime(index, (0, 0))  # else git reads every newer file again, through its filters
         return (await git(self.session, *args, folder=self.root, env=env, stdin=stdin)).stdout
 
     def id_of(self, content: bytes, kind: bytes = b"blob") -> str:
@@ -144,24 +151,40 @@ class Store:
                 at += int(size[0]) + 1
         return found
 
-    async def staged(self) -> dict[str, str]:
-        """The user's index, as `MODE ID STAGE` by path."""
-        lines = os.fsdecode(await self.git("ls-files", "--stage", "-z")).split("\0")[:-1]
-        return {path: entry for entry, _, path in (line.partition("\t") for line in lines)}
+    def tracked_files(self) -> int:
+        """As the header of the user's index counts them."""
+        with suppress(OSError), open(self.env["GIT_INDEX_FILE"], "rb") as index:
+            return int.from_bytes(index.read(8)[4:]) if index.read(4) == b"DIRC" else 0
+        return 0
 
-    async def write_tree(self, files: Mapping[str, str], staged: Mapping[str, str]) -> str:
-        """Starts from a copy of the user's index, whose cached trees spare most of the work."""
-        wanted = {path: f"{git_mode(v)} {blob} 0" for path, v in files.items() if (blob := blob_of(v))}
-        if len(staged) > len(wanted) + _MOST_REMOVED:
-            staged = {}
-        nothing = "0" * len(self.id_of(b""))
-        lines = [f"0 {nothing} 0\t{path}\0" for path, entry in staged.items() if wanted.get(path) != entry]
-        lines += [f"{entry}\t{path}\0" for path, entry in wanted.items() if staged.get(path) != entry]
+    def _index_stamp(self) -> object:
+        with suppress(OSError):
+            status = os.stat(self.env["GIT_INDEX_FILE"])
+            return status.st_ino, status.st_size, status.st_ctime_ns
+        return None
+
+    async def staged(self) -> Staged:
+        if not (stamp := self._index_stamp()):
+            return Staged()
+        return await anyio.to_thread.run_sync(Staged, await self.git("ls-files", "--stage", "-z"), stamp)
+
+    async def write_tree(self, files: Listings, staged: Staged, unseen: Collection[str]) -> str:
+        """Starts from a copy of the user's index, whose cached trees spare most of the work.
+
+        `unseen` paths stay as the index has them, since taking them out could take longer than saving them.
+        """
         index = self.home / f"index-{os.urandom(4).hex()}"
         try:
-            if staged:
-                index.write_bytes(Path(self.env["GIT_INDEX_FILE"]).read_bytes())
-                os.utime(index, (1, 1))  # or git would compare recent files with the disk, through their filters
+            with suppress(FileNotFoundError):
+                await anyio.to_thread.run_sync(shutil.copyfile, self.env["GIT_INDEX_FILE"], index)
+            if staged.stamp != self._index_stamp():
+                staged = Staged(await self.git("ls-files", "--stage", "-z", index=index))
+            removed, added = await anyio.to_thread.run_sync(_differences, files, staged, unseen)
+            if len(removed) > _MOST_REMOVED:
+                index.unlink()
+                removed, added = await anyio.to_thread.run_sync(_differences, files, Staged(), ())
+            nothing = "0" * len(self.id_of(b""))
+            lines = [f"0 {nothing} 0\t{path}\0" for path in removed] + added
             if lines:
                 update = ("-c", "core.splitIndex=false", "update-index", "-z", "--index-info")
                 await self.git(*update, stdin=os.fsencode("".join(lines)), index=index)
@@ -182,3 +205,19 @@ class Store:
         await self.git("update-ref", "--stdin", stdin=lines.encode())
         if self.private:  # a project's own store is cleaned by the user's `git gc`
             await self.git("prune", "--expire=1.day.ago")
+
+
+def _differences(files: Listings, staged: Staged, unseen: Collection[str]) -> tuple[list[str], list[str]]:
+    """The paths to take out of the index, and the lines that put the files in, a folder's at a time."""
+    removed, added, modes = list[str](), list[str](), dict[str, str]()
+    for folder in sorted(files.packed.keys() | staged.folders):
+        has, wanted = staged.get(folder), {}
+        for name, (_, version) in files.get(folder).items():
+            mode, _, blob = version.partition(":")
+            if blob and blob[0] != "~":
+                wanted[name] = f"{modes.get(mode) or modes.setdefault(mode, git_mode(version))} {blob} 0"
+        if has != wanted:
+            kept = lies_below(folder, unseen)
+            removed += [folder + n for n, entry in has.items() if entry[-1] != "0" or not (kept or n in wanted)]
+            added.append("".join(f"{e}\t{folder}{n}\0" for n, e in sorted(wanted.items()) if has.get(n) != e))
+    return removed, list(filter(None, added))
