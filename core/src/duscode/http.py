@@ -13,12 +13,12 @@ import anyio
 import httpx
 
 from duscode.errors import UsageError
+from duscode.http_patience import HOSTED_SECONDS, Silence
 from duscode.providers import ProviderError
 
 if TYPE_CHECKING:
     from duscode._kernel.session import Session
 
-SILENCE_SECONDS = 300.0  # a local model may think this long over a new prompt
 MAX_REPLY_BYTES = 128 * 2**20
 _AUTHORITY_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE")
 _LINE_END = re.compile(rb"\r\n|\n|\r")
@@ -107,7 +107,7 @@ async def open_response(
     url: str,
     headers: Mapping[str, str],
     body: bytes | None = None,
-    silence: float = SILENCE_SECONDS,
+    silence: float = HOSTED_SECONDS,
     link: Link = _USUAL_LINK,
 ) -> AsyncIterator[httpx.Response]:
     """POSTs a JSON `body`, or GETs without one. Every failure, also while reading, is a `ProviderError`."""
@@ -149,7 +149,7 @@ async def open_response(
         advice = "Check the address, any proxy, and that the server is running."
         raise ProviderError(f"Cannot reach {place} ({str(error) or 'timed out'}). {advice}", "unreachable") from error
     except httpx.TimeoutException as error:
-        raise ProviderError(f"{place} was silent for {silence:g} s.", "transient") from error
+        raise Silence(f"{place} was silent for {silence:g} s.", "transient") from error
     except httpx.RequestError as error:
         raise ProviderError(
             f"The connection to {place} broke: {error or type(error).__name__}.", "transient"

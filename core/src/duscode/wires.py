@@ -15,6 +15,7 @@ from duscode.endpoints import Endpoint
 from duscode.errors import UsageError
 from duscode.events import Event
 from duscode.http import Link, ServerEvent, get_json, open_response, read_json, server_events
+from duscode.http_patience import HOSTED_SECONDS, LOCAL_SECONDS, Patience, Silence
 from duscode.messages import Reply, ToolCall, ToolSpec, Usage
 from duscode.providers import Model, ProviderError, Request, Sink
 from duscode.turns import History, Turn, tool_name
@@ -22,7 +23,6 @@ from duscode.views import Card, Table
 
 Json = dict[str, Any]
 MOST_PAGES = 50
-STALL_SECONDS = 900.0  # of nothing but keep-alives
 LONGEST_CALLS = 2_000_000  # characters of arguments in one reply
 _KEEP_ALIVES = ("ping", "keepalive", "heartbeat")
 _MOST_CONTINUATIONS = 8
@@ -162,6 +162,7 @@ class Wire:
         self.endpoint, self.session = endpoint, endpoint.session
         self._link = Link(endpoint.settings.proxy, endpoint.authorities)
         self._steps = History(self.encode, self.live_turns)
+        self._fell_silent: Request | None = None
 
     # What a wire defines
 
@@ -195,6 +196,10 @@ class Wire:
         return self.endpoint.base.partition("?")[0]
 
     # What it is given
+
+    @property
+    def silence(self) -> float:
+        return self.endpoint.settings.silence_seconds or (LOCAL_SECONDS if self.endpoint.local else HOSTED_SECONDS)
 
     def searches(self, request: Request) -> bool:
         return self.endpoint.settings.web_search and request.purpose == "step"
@@ -255,6 +260,11 @@ class Wire:
             reply = assembler.reply()
         except ProviderError as error:
             error.usage = assembler.billed
+            if isinstance(error, Silence):  # a new connection may mend it, but no further one will
+                if self._fell_silent is request:
+                    error.kind = "bad_request"
+                    error.message += f" If it needs longer, set providers.{self.endpoint.name}.silenceSeconds."
+                self._fell_silent = request
             if self._mend(error):
                 return await self.complete(request, sink)
             raise
@@ -273,25 +283,19 @@ class Wire:
 
     async def _stream(self, post: Post, assembler: Assembler) -> None:
         url, headers = self.url(post.path), await self.headers()
-        async with open_response(self.session, url, headers, post.body, link=self._link) as response:
-            if response.headers.get("content-type", "").startswith("text/html"):
-                raise ProviderError(
-                    f"{self.endpoint.name} answered with a web page. Check its base URL.", http_status=404
-                )
-            events = server_events(response)
-            with anyio.move_on_after(STALL_SECONDS) as stall:
-                async for event in events:
+        name, minutes = self.endpoint.name, self.endpoint.settings.reply_minutes
+        with Patience(name, self.silence, minutes, self.session.notify) as patience:
+            async with open_response(self.session, url, headers, post.body, self.silence, self._link) as response:
+                if response.headers.get("content-type", "").startswith("text/html"):
+                    raise ProviderError(f"{name} answered with a web page. Check its base URL.", http_status=404)
+                async for event in (events := server_events(response)):
                     if assembler.add(event):
                         break
-                    later = anyio.current_time() + STALL_SECONDS
-                    if event.name not in _KEEP_ALIVES and later - stall.deadline > STALL_SECONDS / 100:
-                        stall.deadline = later  # not at every piece, since each move sets a timer
-            if stall.cancelled_caught:
-                advice = "Continue later with -c, or choose another model with -m."
-                raise ProviderError(f"{self.endpoint.name} sent only keep-alives for {STALL_SECONDS:g} s. {advice}")
-            with anyio.move_on_after(0.1):  # reading to the end keeps the connection for the next step
-                async for _ in events:
-                    pass
+                    if event.name not in _KEEP_ALIVES:
+                        patience.heard()
+                with anyio.move_on_after(0.1):  # reading to the end keeps the connection for the next step
+                    async for _ in events:
+                        pass
 
     def _mend(self, error: ProviderError) -> bool:
         """Adds the next step to an error's message, or the /v1 that an address lacked. True means try again."""

@@ -60,6 +60,8 @@ class EndpointSettings(Group):
     reasoning: list[Reasoning] | None = Field(None, description="The reasoning depths that its models take")
     web_search: bool = Field(False, description="Whether the provider's own web search is on")
     local: bool | None = Field(None, description="Whether to ask it for its window before each task")
+    silence_seconds: float | None = Field(None, gt=0, description="How long it may send nothing: 300, or 900 if local")
+    reply_minutes: float = Field(120, gt=0, description="How long one reply may take")
     enabled: bool = Field(True, description="False keeps it from being used")
 
 

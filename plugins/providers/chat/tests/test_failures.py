@@ -1,12 +1,11 @@
 """What the user sees, and what is sent again, when a request fails."""
 
 import json
+import re
 import threading
 
 import pytest
 
-from duscode.api import ProviderError
-from duscode.http import open_response, server_events
 from duscode.http_errors import failure
 from duscode.testing import Raw, call
 from tests.support import free_port, shared
@@ -135,26 +134,33 @@ def test_a_stream_can_be_stopped_and_the_session_goes_on(chat, stalled):
     assert chat.server.requests[1].json["messages"][2] == {"role": "assistant", "content": "Half"}
 
 
-def test_silence_times_out(chat, stalled):
-    async def listen(session):
-        async with open_response(session, chat.server.url, {}, b"{}", silence=0.1) as response:
-            return [event async for event in server_events(response)]
+def endless(piece, pause=0.01):
+    yield PIECE
+    while not threading.Event().wait(pause):
+        yield piece
 
-    chat.server.script(stalled)
-    with pytest.raises(ProviderError, match="was silent"):
-        chat.do(listen, chat.session)
+
+def test_a_silent_provider_is_announced_and_tried_once_more(chat):
+    chat.configure(retries=4, providers={"custom": {"silenceSeconds": 1}})
+    chat.server.otherwise = lambda request: Raw(endless(PIECE, 30))
+    ran = chat.run("Go")
+    assert "was silent" in ran.report.reason and "providers.custom.silenceSeconds" in ran.report.reason
+    assert len(ran.of("request.retried")) == 1 and "Nothing has come from custom" in ran.notices[0]
 
 
 @pytest.mark.parametrize("ping", [b": ping\n\n", b"event: ping\ndata: {}\n\n"])
-def test_keep_alives_alone_do_not_hold_a_task_for_ever(chat, monkeypatch, ping):
-    def chunks():
-        yield PIECE
-        while not threading.Event().wait(0.02):
-            yield ping
+def test_keep_alives_alone_do_not_hold_a_task_for_ever(chat, ping):
+    chat.configure(retries=4, providers={"custom": {"silenceSeconds": 0.4}})
+    chat.server.otherwise = lambda request: Raw(endless(ping))
+    assert re.search("only keep-alives|was silent", chat.run("Go").report.reason)  # a busy machine may hold a ping up
 
-    monkeypatch.setattr("duscode.wires.STALL_SECONDS", 0.2)
-    chat.server.script(Raw(chunks()))
-    assert "only keep-alives" in chat.run("Go").report.reason
+
+@pytest.mark.parametrize("piece", [PIECE, b'data: {"choices": []}\n\n'])
+def test_a_reply_that_trickles_for_ever_meets_a_limit(chat, piece):
+    chat.configure(providers={"custom": {"replyMinutes": 0.005}})
+    chat.server.script(Raw(endless(piece)))
+    assert "had not ended after 0.005 minutes" in chat.run("Go").report.reason
+    assert chat.run("More", providers={"custom": {"replyMinutes": 5}}).report.outcome == "done"
 
 
 def test_an_empty_reply_is_a_fault_to_explain(chat):

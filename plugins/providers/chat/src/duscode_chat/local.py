@@ -7,7 +7,7 @@ import anyio
 
 from duscode.api import CoreSettings, Model, ProviderError, Session
 from duscode.endpoints import address
-from duscode.http import SILENCE_SECONDS, get_json
+from duscode.http import get_json
 from duscode.wires import Json, Wire
 
 _USUAL_SERVERS = ",".join(f"http://127.0.0.1:{port}/v1" for port in (11434, 8080, 1234, 8000))
@@ -100,7 +100,7 @@ async def inspect(wire: Wire, model: Model) -> None:
 async def _inspect_ollama(wire: Wire, model: Model, window: int | None) -> None:
     if not window:  # only a loaded model has one; a request without a prompt loads it and does no more
         with suppress(ProviderError):
-            await wire.fetch(f"{wire.root().removesuffix('/v1')}/api/generate", SILENCE_SECONDS, {"model": model.name})
+            await wire.fetch(f"{wire.root().removesuffix('/v1')}/api/generate", wire.silence, {"model": model.name})
         window = _loaded(await _ask(wire, "/api/ps")).get(model.name)
     model.window, model.truncates = window or _OLLAMA_DEFAULT_WINDOW, True
     if window and window < _COMFORTABLE_WINDOW:
