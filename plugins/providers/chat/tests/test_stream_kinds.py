@@ -266,3 +266,24 @@ def test_an_endless_reply_meets_a_limit(dus, piece):
         "2,000,000 characters"
         in first_step(dus, chain([part("echo", "{", index=0).encode()], repeat(piece.encode())))["error"]
     )
+
+
+@pytest.mark.parametrize("size", [1, 3, 999])
+@pytest.mark.parametrize(
+    ("content", "thinking", "answer"),
+    [
+        ("\n<think>\nIs a < b? </thin\n</think>\n\nYes.", "\nIs a < b? </thin\n", "Yes."),
+        ("<thought>Hm</thought>Use <think>x</think>", "Hm", "Use <think>x</think>"),
+        ("<think></think> Yes", "", "Yes"),
+        ("Write <think>x</think>", "", "Write <think>x</think>"),
+        (" <thin> is no tag", "", " <thin> is no tag"),
+        ("<thi", "", "<thi"),
+    ],
+)
+def test_inline_thinking_is_no_answer_and_goes_back_as_it_came(dus, content, thinking, answer, size):
+    pieces = [text(content[at : at + size]) for at in range(0, len(content), size)]
+    step = first_step(dus, [piece.encode() for piece in [*pieces, STOP]])
+    assert (step["thinking"], step["text"]) == (thinking, answer)
+    assert "".join(event["text"] for event in dus.events if event["type"] == "text.streamed") == answer
+    dus.run("More")
+    assert dus.server.requests[-1].json["messages"][-2] == {"role": "assistant", "content": content}

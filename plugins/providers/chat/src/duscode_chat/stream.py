@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from duscode.api import ProviderError, Reply, Sink, Usage
 from duscode.http import ServerEvent
 from duscode.wires import Assembler, Json, parse_arguments
+from duscode_chat.inline import InlineThinking
 
 _FAILED = ("error", "insufficient_system_resource", "abort", "network_error")
 _OPENING = re.compile(r'\s*\{\s*(["}]|$)')  # of an object; braces in a string are rarely followed so
@@ -37,6 +38,7 @@ class ChatAssembler(Assembler):
         self._drafts: list[_Draft] = []
         self._opaque: Json = {}
         self._done = False
+        self._content = InlineThinking(self.say, self._think_inline)
 
     def add(self, event: ServerEvent) -> bool:
         data = event.data
@@ -62,7 +64,7 @@ class ChatAssembler(Assembler):
                 raise self.failure(choice)
             self.stop = choice.get("finish_reason") or self.stop
             # A server that does not stream gives a whole `message`; some that do repeat it at the end.
-            whole = None if self.text or self._drafts else choice.get("message")
+            whole = None if self.text or self._drafts or self._content.around else choice.get("message")
             self._add_delta(choice.get("delta") or whole or {})
 
     def _add_delta(self, delta: Json) -> None:
@@ -73,7 +75,7 @@ class ChatAssembler(Assembler):
             self._add_detail(detail)
         content = delta.get("content") or delta.get("refusal") or []
         for part in [{"text": content}] if isinstance(content, str) else content:
-            self.say(part.get("text"))
+            self._content.add(part.get("text") or "")
             thought = part.get("thinking") or ""
             self.think(thought if isinstance(thought, str) else "".join(p.get("text", "") for p in thought))
         for annotation in delta.get("annotations") or ():
@@ -82,6 +84,10 @@ class ChatAssembler(Assembler):
             self._add_fragment(fragment)
         if older_form := delta.get("function_call"):
             self._add_fragment({"function": older_form})
+
+    def _think_inline(self, text: str) -> None:
+        if "thinking_field" not in self._opaque:  # some servers give it both ways
+            self.think(text)
 
     def _add_detail(self, detail: Json) -> None:
         details = self._opaque.setdefault("reasoning_details", [])
@@ -135,6 +141,9 @@ class ChatAssembler(Assembler):
             raise ProviderError(f"The provider gave up on the reply ({self.stop}).", "transient")
         if self.stop == "content_filter":
             raise self.filtered(self.stop)
+        self._content.end()
+        if self._content.around and "thinking_field" not in self._opaque:
+            self._opaque["thinking_tags"] = self._content.around
         # A name repeated after its call's end opens a draft that nothing ever fills.
         self._drafts = [
             draft

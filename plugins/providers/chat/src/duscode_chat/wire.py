@@ -61,6 +61,8 @@ class ChatWire(Wire):
             message["reasoning_details"] = opaque["reasoning_details"]
         if field := opaque.get("thinking_field"):
             message[field] = turn.reply.thinking
+        if tags := opaque.get("thinking_tags"):
+            message["content"] = turn.reply.thinking.join(tags) + turn.reply.text
         if self.endpoint.vendor.name == "deepseek":  # it wants the field on every reply, whoever wrote that
             message.setdefault("reasoning_content", "")
         extras: list[Json] = opaque.get("call_extras") or [{}] * len(turn.calls)
