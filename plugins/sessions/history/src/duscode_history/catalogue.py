@@ -53,8 +53,8 @@ class Catalogue:
             else:
                 terms = " ".join('"{}"*'.format(word.replace('"', '""')) for word in words)
                 hits = database.execute("SELECT rowid FROM words(?) ORDER BY bm25(words, 5, 1)", [terms])
-            text = "SELECT name, said FROM sessions, words WHERE number = ?1 AND words.rowid = ?1"
-            found = [database.execute(text, hit).fetchone() for hit in hits.fetchmany(limit or 10**9)]
+            text = "SELECT name, said FROM sessions, words WHERE number = ? AND words.rowid = ?"
+            found = [database.execute(text, [*hit, *hit]).fetchone() for hit in hits.fetchmany(limit or 10**9)]
             return [self._known[n][1] | {"excerpt": _excerpt(said, words)} for n, said in found if n in self._known]
 
         return self._with_database(find)
@@ -96,8 +96,9 @@ class Catalogue:
                 except (DusError, OSError) as error:
                     row = {"problem": str(error)}
                 known[name] = stamp, row
-                upsert = "INSERT INTO sessions (name, stamp, row) VALUES (?1, ?2, ?3) ON CONFLICT (name) DO UPDATE"
-                database.execute(f"{upsert} SET stamp = ?2, row = ?3", [name, stamp, json.dumps(row)])
+                upsert = "INSERT INTO sessions (name, stamp, row) VALUES (?, ?, ?) ON CONFLICT (name) DO UPDATE"
+                upsert += " SET stamp = excluded.stamp, row = excluded.row"
+                database.execute(upsert, [name, stamp, json.dumps(row)])
 
     def _stamps(self) -> Iterable[tuple[str, str]]:
         if not self._sessions.is_dir():

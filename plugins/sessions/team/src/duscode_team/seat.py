@@ -73,9 +73,9 @@ class Seat:
             self._mark = os.open(board.mark(self.id), os.O_CREAT | os.O_EXCL, 0o644)
             fcntl.flock(self._mark, fcntl.LOCK_EX)
         board.change(
-            "INSERT INTO members(id, party, host, joined, seen, active) VALUES(?1,?2,?3,?4,?4,?4)"
-            " ON CONFLICT DO UPDATE SET host=?3, seen=?4, gone=NULL, crashed=0",
-            *(self.id, self.party, board.host, now),
+            "INSERT INTO members(id, party, host, joined, seen, active) VALUES(?,?,?,?,?,?)"
+            " ON CONFLICT DO UPDATE SET host=excluded.host, seen=excluded.seen, gone=NULL, crashed=0",
+            *(self.id, self.party, board.host, now, now, now),
         )
         self._store(self._described)
         if not self._leader:
@@ -150,11 +150,12 @@ class Seat:
                 return blockers
             now = time.time()
             for target in targets:
-                around = "party=?2 AND (path=?3 OR path='.' OR substr(?3, 1, length(path)+1)=path||'/')"
-                self.board.change(f"UPDATE claims SET touched=?1 WHERE {around}", now, self.party, target.path)
+                around = "party=? AND (path='.' OR substr(?||'/', 1, length(path)+1)=path||'/')"
+                self.board.change(f"UPDATE claims SET touched=? WHERE {around}", now, self.party, target.path)
                 self.board.change(
-                    "INSERT INTO claims(member, party, path, symbol, how, touched) VALUES(?1,?2,?3,?4,?5,?6)"
-                    " ON CONFLICT DO UPDATE SET how=IIF(?5='edit', how, ?5), touched=?6, lapsed=0",
+                    "INSERT INTO claims(member, party, path, symbol, how, touched) VALUES(?,?,?,?,?,?)"
+                    " ON CONFLICT DO UPDATE SET how=IIF(excluded.how='edit', how, excluded.how),"
+                    " touched=excluded.touched, lapsed=0",
                     *(self.id, self.party, *target, how, now),
                 )
             return []
@@ -191,7 +192,7 @@ class Seat:
                 query = "INSERT INTO reserved(member, party, kind, name, number, time) VALUES(?,?,?,?,?,?)"
                 self.board.change(query, self.id, self.party, kind, name, number, time.time())
             if kind == "number":
-                raised = "INSERT INTO counters VALUES(?1,?2) ON CONFLICT DO UPDATE SET last=max(last, ?2)"
+                raised = "INSERT INTO counters VALUES(?,?) ON CONFLICT DO UPDATE SET last=max(last, excluded.last)"
                 self.board.change(raised, name, number)
             return None
 
