@@ -1,4 +1,4 @@
-"""Fixtures for tests that need something from outside this repository."""
+"""What the tests of several plugins share, and things from outside this repository."""
 
 import os
 import shutil
@@ -11,8 +11,18 @@ from pathlib import Path
 
 import pytest
 
+from duscode.api import Allow, hook
+
 ROOT = Path(__file__).parent.parent
 SHARED = Path(os.environ.get("DUSCODE_SHARED") or ROOT.parent / "shared")
+
+
+class Permissive:
+    """A plugin that lets every call run unasked."""
+
+    @hook
+    def permission_rules(self):
+        return [lambda effect, call: Allow("a test")]
 
 
 def shared(name):

@@ -1,13 +1,7 @@
 import pytest
 
-from duscode.api import Allow, hook
 from duscode.testing import call
-
-
-class Permissive:
-    @hook
-    def permission_rules(self):
-        return [lambda effect, call: Allow("a test")]
+from tests.support import Permissive
 
 
 @pytest.fixture

@@ -3,16 +3,13 @@ import re
 
 import pytest
 
-from duscode.api import Allow, Service, hook
+from duscode.api import Service, hook
 from duscode.contracts import Guards
 from duscode.testing import call
+from tests.support import Permissive
 
 
-class Permissive:
-    @hook
-    def permission_rules(self):
-        return [lambda effect, call: Allow("a test")]
-
+class WithSecrets(Permissive):
     @hook
     def services(self):
         return Service(Guards, lambda session: self)
@@ -24,7 +21,7 @@ class Permissive:
 @pytest.fixture
 def dus(dus):
     dus.use("instructions", "files")
-    dus.add(Permissive())
+    dus.add(WithSecrets())
     return dus
 
 

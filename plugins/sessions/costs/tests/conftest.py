@@ -1,14 +1,8 @@
 import pytest
 
-from duscode.api import Allow, hook
-
-
-class AllowAll:
-    @hook
-    def permission_rules(self):
-        return lambda effect, call: Allow("the test's own calls")
+from tests.support import Permissive
 
 
 @pytest.fixture(autouse=True)
 def no_approvals(dus):
-    dus.add(AllowAll())
+    dus.add(Permissive())

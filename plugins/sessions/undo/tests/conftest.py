@@ -3,13 +3,7 @@ import stat
 
 import pytest
 
-from duscode.api import Allow, hook
-
-
-class Permissive:
-    @hook
-    def permission_rules(self):
-        return [lambda effect, call: Allow("a test")]
+from tests.support import Permissive
 
 
 @pytest.fixture
