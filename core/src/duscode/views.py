@@ -44,6 +44,8 @@ class Card(Record):
     body: list["View"] = Field(default=[])
     actions: list[Action] = Field(default=[])
     folded: bool = False  # show the title only, until asked
+    kind: str = ""  # for a UI that draws some cards in its own way, such as `proof` or `summary`
+    tone: Literal["", "good", "warn", "bad"] = ""
 
 
 View = Annotated[Text | Table | Checklist | Card, Field(discriminator="view")]

@@ -18,8 +18,9 @@ def go(page, name, tab=None):
         expect(page.locator(".tabs [aria-current]")).to_have_text(tab)
 
 
-def submit(page, opener, **fields):
-    page.get_by_role("button", name=opener).click()
+def submit(place, opener, **fields):
+    place.get_by_role("button", name=opener).click()
+    page = getattr(place, "page", place)
     for name, value in fields.items():
         page.locator(f"dialog [name={name}]").fill(value)
     page.locator("dialog .primary").click()
@@ -46,6 +47,69 @@ def test_a_provider_is_added_and_its_key_is_never_shown(dus, visit, request):
     say(page, "Hello")
     expect(page.locator(".reply")).to_have_text("Done.")
     assert lab.requests[-1].headers["authorization"] == f"Bearer {KEY}"
+
+
+def test_a_local_server_needs_no_key_and_a_provider_has_its_switches(dus, visit):
+    dus.use("anthropic")
+    dus.env |= {"ANTHROPIC_API_KEY": KEY, "ANTHROPIC_BASE_URL": f"{dus.server.url}/claude"}
+    page = visit()
+    go(page, "Settings")
+    expect(page.get_by_role("button", name="Forget")).to_have_count(0)  # nothing is saved yet
+    submit(page, "Add a provider", name="lab", url=f"{dus.server.url}/v1")
+    page.get_by_role("button", name="Forget").click()
+    page.locator("dialog .primary").click()
+    dus.wait_for(lambda: "providers" not in config(dus))
+    expect(page.get_by_role("switch", name="Web search of")).to_have_count(1)
+    page.get_by_role("switch", name="Web search of anthropic").dispatch_event("click")
+    dus.wait_for(lambda: config(dus).get("providers") == {"anthropic": {"webSearch": True}})
+
+
+def test_a_model_gets_limits_and_is_switched_off_and_on_without_hiding_the_others(dus, visit):
+    dus.configure(models={"custom/scripted": {"reasoning": ["low", "high"]}})
+    page = visit()
+    go(page, "Settings")
+    other = page.locator(".row", has_text="custom/other")
+    for enabled in (False, None):
+        switch = other.get_by_role("switch").element_handle()
+        switch.click()
+        switch.wait_for_element_state("hidden")  # the page is drawn again
+        assert config(dus)["models"]["custom/other"].get("enabled") is enabled
+    submit(other, "Limits", contextWindow="9000")
+    expect(other).to_contain_text("9,000 tokens")
+    expect(page.locator("dialog")).to_have_count(0)
+    page.keyboard.press("Escape")
+    page.get_by_role("button", name="Model:").click()
+    expect(page.get_by_role("menuitemradio")).to_contain_text(["custom/scripted", "custom/other"])
+    page.keyboard.press("Escape")
+    for depth, shown in [("High", "High"), ("Automatic", "Reasoning")]:
+        page.get_by_role("button", name="Reasoning depth:").click()
+        expect(page.locator("[role=menuitemradio] b")).to_have_text(["Automatic", "Low", "High"])
+        page.get_by_role("menuitemradio", name=depth).click()
+        expect(page.get_by_role("button", name=f"Reasoning depth: {shown}")).to_be_visible()
+
+
+def test_a_project_is_trusted_and_worked_on_in_a_worktree(dus, visit):
+    dus.use("worktrees", "team")
+    dus.write(".duscode/config.json", '{"mode": "auto"}')
+    dus.commit()
+    page = visit()
+    page.get_by_role("button", name="Review", exact=True).click()
+    page.locator(".asks").get_by_role("button", name="Trust").click()
+    expect(page.get_by_role("button", name="Mode: Auto")).to_be_visible()
+    expect(page.get_by_role("button", name="Review", exact=True)).to_have_count(0)
+    page.get_by_role("button", name="Work in a new worktree").click()
+    expect(page.locator(".place")).to_contain_text("dus/session-")
+    dus.server.script(call("write_file", path="b.txt", content="new", reason="Asked"))
+    say(page, "Add billing")
+    expect(page.locator(".ending")).to_have_count(1)
+    expect(page.locator(".place")).to_contain_text("repodus/add-billing-")
+    expect(page.locator("#sidebar h2")).to_have_text(["repo"])
+    page.get_by_role("button", name="New session", exact=True).click()
+    expect(page.locator(".place")).to_have_text("repomain")
+    go(page, "Team")
+    page.locator("#page").get_by_role("button", name="Merge into main").dispatch_event("click")
+    page.locator(".asks .primary").click()
+    dus.wait_for((dus.repo / "b.txt").exists)
 
 
 def test_a_claim_is_released(dus, visit):

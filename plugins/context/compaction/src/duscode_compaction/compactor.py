@@ -132,7 +132,8 @@ async def compact(session: Session, at: int, budget: Budget, focus: str = "", wi
     text = log.append(Summary(text="\n\n".join(filter(None, parts)), first_kept=first_kept)).text
     after = log.context.size
     title = f"Context compacted: {before:,} tokens became about {after:,}"
-    session.show(Card(title=title, body=[Text(text=text.partition("\n\n")[2], format="markdown")], folded=True))
+    shown = Text(text=text.partition("\n\n")[2], format="markdown")
+    session.show(Card(title=title, body=[shown], folded=True, kind="summary"))
     session.emit(Compacted(before=before, after=after))
 
 

@@ -49,7 +49,8 @@ def proof_card(
     tampering = list(dict.fromkeys(finding.title.lower() for finding in findings if _is_tampering(finding)))
     title = f"Proof of Work: {verdict}" + (f" ({'; '.join(tampering)})" if tampering else "")
     actions = [Action(label="Check again", command="verify")] * any(f.status in ("failed", "unknown") for f in findings)
-    return Card(title=title, body=body, actions=actions)
+    tone: Any = "bad" if verdict == "failed" else "good" if verdict == "verified" and not tampering else "warn"
+    return Card(title=title, body=body, actions=actions, kind="proof", tone=tone)
 
 
 def _is_tampering(finding: Finding) -> bool:

@@ -1,6 +1,6 @@
 """`dus models`, `/model` and `/reasoning`."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -49,7 +49,9 @@ class Switch(Args):
 
 
 class Depth(Args):
-    depth: Annotated[Reasoning | None, Takes.WORD] = Field(None, description=", ".join(DEPTHS))
+    depth: Annotated[Literal[Reasoning, "auto"] | None, Takes.WORD] = Field(
+        None, description=", ".join([*DEPTHS, "auto"])
+    )
     save: bool = Field(False, description="Make it the default for new sessions too")
 
 
@@ -76,8 +78,10 @@ async def _list(session: Session, args: Filter) -> Output:
             models[id] = session.models.apply_settings(Model(provider, name))
     wanted = f"{args.match}/" if named else args.match.lower()
     shown = [model for id, model in models.items() if (id.startswith(wanted) if named else wanted in id.lower())]
+    narrowed = {id.partition("/")[0] for id, on in switches.items() if on}
     data = [
         {"id": m.id, "window": m.window, "max_output": m.ceiling, "reasoning": m.depths, "enabled": switches.get(m.id)}
+        | {"offered": m.provider not in narrowed if switches.get(m.id) is None else switches[m.id]}
         for m in shown
     ]
     marks = {id: "enabled" if on else "disabled" for id, on in switches.items() if on is not None}
@@ -102,13 +106,20 @@ async def _list(session: Session, args: Filter) -> Output:
 
 async def _current(session: Session, args: Args) -> Output:
     id, reason = await _current_id(session)
-    window = ASSUMED_WINDOW
+    window, depths = ASSUMED_WINDOW, None
     if id:
         name, _, model = id.partition("/")
         provider = session.models.providers().get(name)
-        known = provider.known.recall(model) if isinstance(provider, Endpoint) else Model(name, model)
-        window = session.models.apply_settings(known).window  # `get` could wait for a local model to load
-    data = {"model": id, "reason": reason, "window": window, "named": "/" in session.models.named}
+        if not isinstance(provider, Endpoint):
+            known = Model(name, model)
+        elif provider.ready and not provider.local:
+            known = await session.models.get(id)
+        else:  # `get` could wait for a local model to load
+            known = provider.known.recall(model)
+            known.depths = known.depths if provider.settings.reasoning is None else provider.settings.reasoning
+        known = session.models.apply_settings(known)
+        window, depths = known.window, known.depths
+    data = {"model": id, "reason": reason, "window": window, "reasoning": depths, "named": "/" in session.models.named}
     return Output(view=Text(text=id or reason), data=data)
 
 
@@ -194,12 +205,12 @@ async def _reasoning(session: Session, args: Depth) -> Output:
         answer = await session.ask(Asked(title="How deeply should the model think?", options=options))
         depth = answer.option if answer else None
     if depth and args.save:
-        save(session, (), {"reasoning": depth})
+        save(session, (), {"reasoning": None if depth == "auto" else depth})
     if depth:
-        session.configure(reasoning=depth)
+        session.configure(reasoning=None if depth == "auto" else depth)
     now = session.settings(CoreSettings).reasoning
     text = f"Reasoning depth: {now or 'as the provider decides'}{' in this session' * bool(depth and not args.save)}."
-    if takes is not None and now not in takes:
+    if takes == [] or (takes and now and now not in takes):
         text += f" {id} takes {', '.join(takes)}; the nearest is sent." if takes else f" {id} takes no depth."
     return Output(view=Text(text=text), data={"reasoning": now, "takes": takes})
 

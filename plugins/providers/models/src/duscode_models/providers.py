@@ -44,6 +44,7 @@ class Add(Named):
     url: str = Field("", description="Its base URL")
     wire: str = Field("", description="For a further endpoint: chat (the default), responses, anthropic or gemini")
     key: Annotated[str, Takes.TEXT] = Field("", description="Give - to read the key from standard input")
+    no_key: bool = Field(False, description="Do not ask for a key")
     key_env: str = Field("", description="The variable that holds the key")
     key_command: str = Field("", description="A shell command that prints the key")
     key_header: str = Field("", description="The header that carries the bare key, such as api-key")
@@ -55,7 +56,7 @@ class Add(Named):
 def _described(provider: Provider) -> dict[str, Any]:
     row = {"name": provider.name, "ready": provider.ready, "enabled": True, "has_key": False, "key_source": None}
     if not isinstance(provider, Endpoint):
-        return row | {"base_url": None, "web_search": False, "key_variable": None}
+        return row | {"base_url": None, "web_search": False, "can_search": False, "key_variable": None}
     return row | {
         "enabled": provider.settings.enabled,
         "has_key": bool(provider.key_source),
@@ -63,12 +64,15 @@ def _described(provider: Provider) -> dict[str, Any]:
         "key_variable": provider.key_variable,
         "base_url": re.sub(r"(?<=//)[^/]*@|\?.*", "", provider.base) or None,
         "web_search": provider.settings.web_search,
+        "can_search": provider.wire_name != "chat" or provider.vendor.name == "openrouter",
     }
 
 
 async def _list(session: Session, args: Args) -> Output:
     providers = sorted(session.models.providers().values(), key=lambda provider: provider.preference)
-    data, rows = [_described(provider) for provider in providers], []
+    saved = session.settings(CoreSettings).providers
+    data: list[dict[str, Any]] = [_described(provider) | {"saved": provider.name in saved} for provider in providers]
+    rows = []
     for row in data:
         state = "off" if not row["enabled"] else "set up" if row["ready"] else "not set up"
         key = f"from {row['key_source']}" if row["has_key"] else f"none ({row['key_variable']})"
@@ -106,7 +110,7 @@ async def _add(session: Session, args: Add) -> Output:
     }
     values = {key: value for key, value in values.items() if value}
     key = args.key
-    if not (key or args.key_env or args.key_command or (built_in and values)):
+    if not (args.no_key or key or args.key_env or args.key_command or (built_in and values)):
         key = await ask_key(session, name) or ""
     if key or args.key_env or args.key_command:
         values |= key_settings(key, args.key_env, args.key_command)
@@ -163,7 +167,10 @@ async def _disable(session: Session, args: Named) -> str:
 
 
 async def _search(session: Session, args: Search) -> str:
-    save(session, ("providers", session.models.provider(args.name).name), {"webSearch": args.state == "on" or None})
+    provider = session.models.provider(args.name)
+    if args.state == "on" and not _described(provider)["can_search"]:
+        raise UsageError(f"{args.name} has no web search of its own. Set `search` to give the `web_search` tool one.")
+    save(session, ("providers", provider.name), {"webSearch": args.state == "on" or None})
     return f"The web search of {args.name} is {args.state}."
 
 

@@ -99,7 +99,9 @@ def _entry(
         ],
         "Commands": [_command(call) for call in happened.calls if "command" in call.args],
         "Decisions": list(_decisions(happened)),
-        f"Verification: {report.verdict}": [_line(f"{f.status}: {f.title}: {f.detail}") for f in report.findings],
+        f"Verification: {report.verdict}": [
+            _line(": ".join(filter(None, [f.status, f.title, f.detail]))) for f in report.findings
+        ],
     }
     for title, items in lists.items():
         if items or title.startswith("Verification"):

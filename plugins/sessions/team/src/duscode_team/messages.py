@@ -69,11 +69,10 @@ def _check_limits(member: Member, recipients: list[Row], broadcast: bool) -> Non
     sent = "SELECT count(DISTINCT time) FROM messages WHERE kind='words' AND sender=? AND time>? AND broadcast>=?"
     # The user's own words settle what went before.
     spoke = next((m.time for m in reversed(member.session.log.context.messages) if m.kind == "user"), 0)
-    between = "kind='words' AND time>?3 AND sender IN (?1, ?2) AND recipient IN (?1, ?2)"
+    between = "kind='words' AND time>? AND sender IN (?, ?) AND recipient IN (?, ?)"
     for recipient in recipients:
-        count = board.value(
-            f"SELECT count(*) FROM messages WHERE {between}", me, recipient["id"], max(spoke, now - 600)
-        )
+        pair = me, recipient["id"]
+        count = board.value(f"SELECT count(*) FROM messages WHERE {between}", max(spoke, now - 600), *pair, *pair)
         if count >= EXCHANGES:
             name = board.name(recipient["id"])
             raise ToolError(
@@ -107,7 +106,7 @@ def _words(member: Member, row: Row) -> str:
     heard(session, name, row["text"], row["command"], bool(row["planning"]))
     body: list[View] = [Text(text=row["text"])]
     body += [Text(text=row["command"], format="code", language="bash")] * bool(row["command"])
-    session.show(Card(title=f"From {(sender and sender['title']) or name}", body=body))
+    session.show(Card(title=f"From {(sender and sender['title']) or name}", body=body, kind="teammate"))
     reply = f", in the thread of message {row['thread']}" * (row["thread"] != row["id"])
     asked = f"\nIt asks you to run: {row['command']}" * bool(row["command"])
     quoted = "\n".join(f"> {line}" for line in (row["text"] + asked).replace("</", "<\\/").splitlines())

@@ -43,7 +43,7 @@ def change_card(record: Record) -> Card | None:
     body = [Text(text=f"Changed meanwhile, perhaps not by Dus: {named(doubted, 12)}")] if doubted else []
     actions = [Action(label="Show the diff", command=f"diff {record.id}")]
     actions.append(Action(label="Restore to before this", command=f"undo {record.id}"))
-    return Card(title=f"Changed {counted(len(files), 'file')}", body=[*body], actions=actions)
+    return Card(title=f"Changed {counted(len(files), 'file')}", body=[*body], actions=actions, kind="change")
 
 
 def counted(number: int, noun: str) -> str:

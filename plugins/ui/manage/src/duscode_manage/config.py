@@ -20,11 +20,15 @@ class KeyArgs(Args):
     key: Annotated[str, Takes.WORD] = Field(description="Such as maxTurns, tools.bash or models.custom/NAME.maxOutput")
 
 
-class UnsetArgs(KeyArgs):
+class FileArgs(KeyArgs):
     project: bool = Field(False, description="Change the project's file instead of yours")
 
 
-class SetArgs(UnsetArgs):
+class UnsetArgs(FileArgs):
+    if_set: bool = Field(False, description="It is no error if the key is not set")
+
+
+class SetArgs(FileArgs):
     value: Annotated[str, Takes.TEXT] = Field(description="JSON, or plain text; - reads it from standard input")
 
 
@@ -130,9 +134,10 @@ async def _unset(session: Session, args: UnsetArgs) -> str:
     def change(node: Any) -> None:
         for part in parents:
             node = node.get(part) if isinstance(node, dict) else None
-        if not isinstance(node, dict) or last not in node:
+        if isinstance(node, dict) and last in node:
+            del node[last]
+        elif not args.if_set:
             raise UsageError(f"{args.key} is not set in {'the project' if args.project else 'your'} settings.")
-        del node[last]
 
     return f"Removed {args.key} from {edit(session, change, args.project)}."
 

@@ -6,6 +6,7 @@ import secrets
 from collections import deque
 from collections.abc import AsyncIterator, Callable
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import anyio
@@ -13,6 +14,7 @@ import anyio
 from duscode.api import Connection, CoreSettings, Engine
 from duscode.protocol import Json, RequestFailed, failure
 from duscode_webui.dressing import Dresser
+from duscode_webui.projects import Projects, untrusted
 
 GRACE_SECONDS = 30  # how long it waits for a page that went away without a word
 KEPT_BYTES = 16 * 2**20  # of messages; a page that is further behind starts afresh
@@ -24,6 +26,7 @@ class Link:
     def __init__(self, engine: Engine, env: Callable[[], dict[str, str]]) -> None:
         self.id, self.closed = secrets.token_hex(16), False
         self._engine, self._env, self._dresser = engine, env, Dresser()
+        self._projects = Projects(engine)
         self._post, self._posted = anyio.create_memory_object_stream[Json](math.inf)
         self._connection = Connection(engine, lambda event: self._send({"method": "event", "params": event}))
         self._group = anyio.create_task_group()
@@ -89,6 +92,7 @@ class Link:
 
     async def _answer(self, request: Json) -> None:
         own = {"window/join": self._join, "window/history": self._history, "window/catalogue": self._catalogue}
+        own |= {"window/sessions": self._sessions}
         id = request.get("id")
         if not (method := own.get(str(request.get("method")))):
             return self._send(await self._connection.handle(request))
@@ -105,9 +109,15 @@ class Link:
             raise RequestFailed(reply["error"])
         return reply["result"]
 
-    async def _join(self, folder: str, resume: str = "") -> Json:
+    async def _join(self, folder: str, resume: str = "", worktree: bool = False) -> Json:
         """Opens a session, and gives all that is needed to draw it as of this place in the stream."""
-        info: Json = await self._ask("session/open", folder=folder, resume=resume, env=self._env(), attended=True)
+        if folder.partition("/")[0] == "~":
+            folder = f"{self._engine.places.user}{folder[1:]}"
+        if not Path(folder).is_absolute():
+            raise RequestFailed({"message": f"Give the whole path of {folder}, from / or ~."})
+        how = {"env": self._env(), "attended": True, "settings": {"worktree": True} if worktree else {}}
+        info: Json = await self._ask("session/open", folder=folder, resume=resume, **how)
+        info["project"] = str(self._engine.sessions[info["session"]].project.root)
         history, live = await self._history(info["session"]), list[Json]()
         for event in reversed(self._engine.sessions[info["session"]].recent if info["working"] else ()):
             if event["type"] in ("step.ended", "task.started", "request.retried"):
@@ -124,13 +134,19 @@ class Link:
         start = max(0, len(events) - PAGE_EVENTS)
         return {"history": events[start:], "start": start}
 
+    async def _sessions(self, session: str) -> list[Json]:
+        """The latest sessions, each with its project."""
+        rows = (await self._ask("command/run", session=session, words=["sessions"], args={"limit": 500}))["data"]
+        return [row | {"project": self._projects.of(row["id"], row["folder"])} for row in rows]
+
     async def _catalogue(self, session: str) -> Json:
-        """The tools and habits that have a switch."""
+        """The tools and habits that have a switch, and the project's files that wait for trust."""
         await self._ask("session/info", session=session)
         opened = self._engine.sessions[session]
         switches = opened.settings(CoreSettings).tools
         tools = [tool for tool in opened.hooks.collect("tools") if tool.listing != "unlisted"]
         return {
+            "untrusted": untrusted(opened),
             "tools": [{"name": t.name, "description": t.description, "on": switches.get(t.name, True)} for t in tools],
             "habits": [
                 {"name": h.name, "description": h.description, "on": f"habit:{h.name}" not in opened.hooks.skipped}

@@ -23,11 +23,14 @@ export async function act(line, args) {
   return output;
 }
 
+/** A new session does not follow another into its worktree. */
+export const startingFolder = () => (app.info.root === app.info.project ? app.info.folder : app.info.project);
+
 let joining = Promise.resolve();
 /** Moves to a session, or with no `resume` to a new one. One move at a time, so that each leaves the one before. */
-export function join({ folder = app.info.folder, resume = "", page = "chat" } = {}) {
+export function join({ folder = startingFolder(), resume = "", page = "chat", worktree = false } = {}) {
   const move = () =>
-    request("window/join", { folder, resume }, (info) => {
+    request("window/join", { folder, resume, worktree }, (info) => {
       const left = app.info?.session;
       app.info = info;
       tell("joined", info);
@@ -40,7 +43,7 @@ export function join({ folder = app.info.folder, resume = "", page = "chat" } = 
 export function show(page) {
   app.page = page;
   localStorage.place = sessionStorage.place = JSON.stringify({
-    folder: app.info.folder,
+    folder: startingFolder(),
     resume: app.info.session,
     page,
   });

@@ -174,7 +174,7 @@ function shown({ view: what, key }) {
     );
   }
   const node = view(what);
-  node.classList.toggle("divider", what.title?.startsWith("Context compacted") ?? false);
+  node.classList.toggle("divider", what.kind === "summary");
   return node;
 }
 
@@ -244,7 +244,7 @@ function take(event) {
   }
   const node = lasting({ reason: running?.reason, ...event });
   if (!node) return;
-  const undo = event.view?.actions?.findIndex(({ label }) => label === "Restore to before this") ?? -1;
+  const undo = event.view?.kind === "change" ? event.view.actions.findIndex(({ command }) => /^undo /.test(command)) : -1;
   if (undo >= 0) {
     lastUndo?.replaceChildren(t("Restore to before this"));
     lastUndo = fill(node.lastChild.children[undo], t("Undo last change"));
@@ -287,6 +287,7 @@ when("joined", (info) => {
 
 when("event", (event) => {
   if (event.type.endsWith(".asked")) {
+    document.querySelector("dialog[aria-busy=true]")?.close(); // its command asks, and it would be in the way
     $("questions").append(question(event));
     $("spoken").textContent = `${t("Needs you")}: ${event.title}`;
   } else if (event.type === "question.answered") {

@@ -1,5 +1,5 @@
 // The message box, with its pickers and the messages that wait.
-import { act, app, ask, command, data, has, send, show, tell, when } from "./app.js";
+import { act, app, ask, command, data, has, join, send, show, tell, when } from "./app.js";
 import { $, button, fill, guarded, h, icon, menu, popover, svg, tag, toast, tool } from "./dom.js";
 import { number, t } from "./words.js";
 
@@ -19,6 +19,11 @@ const DEPTHS = {
   high: t("High"),
   xhigh: t("Very high"),
   max: t("Most"),
+};
+
+const OWN = {
+  "/help": [t("Show the keys and the commands"), () => (tell("keys"), write("/"))],
+  "/clear": [t("New session"), () => join()],
 };
 
 export const box = h("textarea", {
@@ -67,7 +72,8 @@ async function changed() {
     word = before.match(/(?<=^|\s)@\S*$/)?.[0];
   let options = [];
   if (/^\/[\w: -]*$/.test(text)) {
-    const names = [...app.commands].filter(([name]) => name.startsWith(text.slice(1)));
+    const own = Object.entries(OWN).map(([name, [help]]) => [name.slice(1), { help }]);
+    const names = [...new Map([...own, ...app.commands])].filter(([name]) => name.startsWith(text.slice(1)));
     options = names.map(([name, { help }]) => ({ id: `/${name}`, label: `/${name}`, detail: help, from: 0 }));
   } else if (word) {
     options = (await ask("session/complete", { word })).map((option) => ({
@@ -132,7 +138,8 @@ async function submit(intent) {
   busy += isCommand || isShell;
   draw();
   try {
-    if (isCommand) await act(text.slice(1));
+    if (OWN[text] && !has(text.slice(1))) await OWN[text][1]();
+    else if (isCommand) await act(text.slice(1));
     else if (isShell) await ask("session/call", { tool: "bash", args: { command: text.slice(1) } });
     else {
       const attachments = sent.filter((file) => !file.data).map(({ name, text }) => ({ name, text }));
@@ -186,11 +193,7 @@ addEventListener(
 );
 
 async function pickModel(anchor) {
-  const models = (await data("models")).models.filter((model) => model.enabled !== false);
-  const listed = models.filter(
-    ({ id, enabled }) =>
-      enabled || !models.some((other) => other.enabled && other.id.split("/")[0] === id.split("/")[0]),
-  );
+  const listed = (await data("models")).models.filter(({ id, offered }) => offered || id === app.model?.model);
   menu(anchor, [
     listed.length > 0 && {
       label: t("Automatic"),
@@ -204,6 +207,16 @@ async function pickModel(anchor) {
       run: () => command("model", { model: id }),
     })),
     { label: t("Providers and models…"), run: () => show("settings/providers") },
+  ]);
+}
+
+async function pickDepth(anchor) {
+  const takes = (await data("models current")).reasoning ?? Object.keys(DEPTHS),
+    now = app.info.flags.reasoning ?? "auto";
+  const entry = (depth, label, detail) => ({ label, detail, chosen: depth === now, run: () => act(`reasoning ${depth}`) });
+  menu(anchor, [
+    entry("auto", t("Automatic"), takes.length ? t("As the provider decides") : t("This model takes no depth")),
+    takes.map((depth) => entry(depth, DEPTHS[depth])),
   ]);
 }
 
@@ -259,6 +272,11 @@ function draw() {
           intent === "steer" ? "accent" : "neutral",
         ),
         h("span", text),
+        has("queue now") &&
+          info.working &&
+          (intent === "queue"
+            ? button(t("Apply now"), () => command(`queue now ${id}`), "quiet")
+            : button(t("Keep for later"), () => command(`queue later ${id}`), "quiet")),
         tool("close", t("Take it back"), async () => (await ask("session/withdraw", { id })) && tell("draft", text)),
       ),
     ),
@@ -309,16 +327,7 @@ function draw() {
       ),
     has("models") && pick(model?.model?.replace(/^.*\//, "") ?? t("No model"), t("Model"), pickModel),
     has("reasoning") &&
-      pick(DEPTHS[info.flags.reasoning] ?? t("Reasoning"), t("Reasoning depth"), (anchor) =>
-        menu(
-          anchor,
-          Object.entries(DEPTHS).map(([depth, label]) => ({
-            label,
-            chosen: depth === info.flags.reasoning,
-            run: () => act(`reasoning ${depth}`),
-          })),
-        ),
-      ),
+      pick(DEPTHS[info.flags.reasoning] ?? t("Reasoning"), t("Reasoning depth"), pickDepth),
     h("span.grow"),
     has("context") &&
       h(

@@ -1,6 +1,6 @@
 // Forms: for a command's arguments, and for whatever settings the plugins declare.
 import { command } from "./app.js";
-import { button, dialog, h, toast, withCode } from "./dom.js";
+import { button, dialog, fill, h, toast, withCode } from "./dom.js";
 import { t } from "./words.js";
 
 const options = (choices, value) =>
@@ -24,12 +24,15 @@ export function formDialog(title, fields, verb, submit) {
   const onsubmit = async (event) => {
     event.preventDefault();
     save.disabled = true;
+    node.ariaBusy = true;
     try {
       await submit(Object.fromEntries([...new FormData(event.target)].filter(([, value]) => value.trim())));
       node.close();
     } catch (error) {
-      Object.assign(problem, { hidden: false, textContent: error.message });
+      if (node.open) Object.assign(fill(problem, withCode(error.message)), { hidden: false });
+      else toast(error.message, "error");
     }
+    node.ariaBusy = false;
     save.disabled = false;
   };
   const node = dialog(
@@ -63,6 +66,7 @@ export const choose = (label, choices, value, change) =>
   h("select", { "aria-label": label, onchange: ({ target }) => change(target.value) }, options(choices, value));
 export const save = (key, value) =>
   command("config set", { key, value: JSON.stringify(value) }).then(() => toast(t("Saved")));
+export const unset = (key) => command("config unset", { key, if_set: true });
 const sentence = (name) =>
   name.replace(/[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`).replace(/^./, (letter) => letter.toUpperCase());
 
@@ -94,7 +98,7 @@ export function setting(path, schema, value, definitions) {
     ];
   }
   const store = (parse) => (text) =>
-    text.trim() ? save(key, parse(text)) : command("config unset", { key }).then(() => toast(t("Back to the default")));
+    text.trim() ? save(key, parse(text)) : unset(key).then(() => toast(t("Back to the default")));
   const field = (tag, properties, parse) =>
     h(tag, {
       "aria-label": label,

@@ -1,5 +1,5 @@
 // The project home, on which a new session opens.
-import { act, app, command, has, join, show, tell, when } from "./app.js";
+import { act, app, ask, command, has, join, show, tell, when } from "./app.js";
 import { button, fill, h, icon, tag } from "./dom.js";
 import { row } from "./forms.js";
 import { ago, baseName, t } from "./words.js";
@@ -24,16 +24,24 @@ export const elsewhere = (work) =>
   );
 
 let redraw = () => {};
-when("ready", () => redraw());
+for (const name of ["ready", "acted", "page"]) when(name, () => app.page === "chat" && app.commands.size && redraw());
+
+export async function awaitingTrust() {
+  const { untrusted } = await ask("window/catalogue");
+  const why = t("Until you trust them, they can only switch conveniences off.");
+  const review = button(t("Review"), () => act("trust"));
+  return untrusted.length > 0 && section(t("This project's settings"), list([row(untrusted.join(", "), why, review)]));
+}
 
 export function home() {
-  const { root, branch } = app.info,
+  const { root, branch, project: main } = app.info,
+    isolating = h("span"),
     about = h("p.muted"),
     parts = h("div");
   const node = h(
     ".home",
-    h("h2.project", baseName(root)),
-    h(".facts", branch && h("span.chip", icon("branch"), branch), h("span.muted", root)),
+    h("h2.project", baseName(main)),
+    h(".facts", branch && h("span.chip", icon("branch"), branch), h("span.muted", root), isolating),
     about,
     h(
       ".starters",
@@ -43,6 +51,9 @@ export function home() {
   );
   redraw = async () => {
     if (!node.isConnected) return;
+    const isolate = () => join({ worktree: true });
+    fill(isolating, has("worktrees") && branch && root === main && button(t("Work in a new worktree"), isolate, "quiet"));
+    const trust = await awaitingTrust();
     const {
       project,
       sessions = [],
@@ -63,6 +74,7 @@ export function home() {
       );
     fill(
       parts,
+      trust,
       has("providers") &&
         !app.model?.model &&
         section(

@@ -18,6 +18,7 @@ const KEYS = [
   ["Alt+1 … 9", t("Answer what needs you")],
   ["Ctrl+K", t("Search sessions")],
   ["Alt+N", t("New session")],
+  ["Alt+W", t("New session in a worktree of its own")],
   ["Alt+J", t("Next session that needs you")],
   ["Ctrl+,", t("Settings")],
   ["Ctrl+/", t("Keys")],
@@ -33,7 +34,7 @@ const showKeys = () =>
 const quietly = (work) => work.catch(() => {}); // the next event or visit asks again
 
 async function listSessions() {
-  if (has("sessions")) app.sessions = await data("sessions", { limit: 500 });
+  if (has("sessions")) app.sessions = await ask("window/sessions");
   tell("sessions");
 }
 
@@ -107,7 +108,7 @@ function drawBar() {
   const name = app.page.split("/")[0],
     needy = allSessions().filter((one) => one.state === "needs_you").length;
   heading.textContent = name === "chat" ? current().title || t("New session") : (PAGES[name]?.[0] ?? t("Projects"));
-  fill(place, baseName(app.info.root), app.info.branch && [icon("branch"), app.info.branch]);
+  fill(place, baseName(app.info.project), app.info.branch && [icon("branch"), app.info.branch]);
   document.title = `${needy ? `(${needy}) ` : ""}${heading.textContent} – Duscode`;
 }
 
@@ -148,8 +149,9 @@ when(
     tell("ready");
   }),
 );
-when("acted", ({ view: shown, switch: moved }) => {
-  if (shown?.format === "plain" && shown.text.length < 200) toast(shown.text);
+when("keys", showKeys);
+when("acted", ({ view: shown, switch: moved, status }) => {
+  if (shown?.format === "plain" && shown.text.length < 200) moved || toast(shown.text, status ? "error" : "info");
   else if (shown && !moved && app.page === "chat")
     append(h(".result", view(shown))).scrollIntoView({ block: "nearest" });
   else if (shown && !moved) dialog(t("Result"), view(shown));
@@ -157,9 +159,17 @@ when("acted", ({ view: shown, switch: moved }) => {
   drawPage();
 });
 
+/** What changes without an event of its own: a task may move to a worktree, or to another branch. */
+async function refresh() {
+  const { session, flags, folder, root, branch } = await ask("session/info");
+  if (session !== app.info.session) return;
+  Object.assign(app.info, { flags, folder, root, branch });
+  drawBar();
+}
+
 const CHANGES = {
-  "task.started": () => ({ working: true, kept: true }),
-  "task.ended": () => ({ working: false }),
+  "task.started": () => (quietly(refresh()), { working: true, kept: true }),
+  "task.ended": () => (quietly(refresh()), { working: false }),
   "step.ended": ({ context }) => context && { context },
   "context.compacted": ({ after }) => ({ context: after }),
   "inbox.changed": ({ waiting }) => ({ waiting }),
@@ -170,12 +180,7 @@ const CHANGES = {
     tell("draft", texts.join("\n\n"));
   },
   "history.changed": () => void guarded(join)({ resume: app.info.session, page: app.page }),
-  "settings.changed": () =>
-    void quietly(
-      ask("session/info").then(
-        ({ session, flags }) => session === app.info.session && ((app.info.flags = flags), learnModel()),
-      ),
-    ),
+  "settings.changed": () => void quietly(refresh().then(learnModel)),
 };
 
 let listing = 0;
@@ -246,7 +251,11 @@ addEventListener(
             "/": showKeys,
           }[event.key]
         : alt
-          ? { KeyN: () => join(), KeyJ: () => needy() && join({ resume: needy().id }) }[event.code]
+          ? {
+              KeyN: () => join(),
+              KeyW: has("worktrees") && (() => join({ worktree: true })),
+              KeyJ: () => needy() && join({ resume: needy().id }),
+            }[event.code]
           : event.key === "Escape" && event.target !== box && (() => show("chat"));
     if (action) event.preventDefault();
     return action && action();

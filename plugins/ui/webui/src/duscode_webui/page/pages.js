@@ -1,5 +1,5 @@
 // The pages beside the chat. Each draws the data of a command.
-import { act, app, command, data, join, show } from "./app.js";
+import { act, app, command, data, has, join, show } from "./app.js";
 import { button, h, icon, svg, tag } from "./dom.js";
 import { choose, confirmed, formDialog, row, toggle } from "./forms.js";
 import { elsewhere, list, section } from "./home.js";
@@ -10,8 +10,20 @@ import { ago, baseName, date, money, number, t } from "./words.js";
 const some = (title, rows) => rows.length > 0 && section(title, list(rows));
 const joined = (...parts) => parts.filter(Boolean).join(" · ");
 
+function worktree({ branch, base, unmerged, in_use: inUse }) {
+  const run = (name) => () => act(name, { worktree: branch });
+  return row(
+    [icon("branch"), branch],
+    unmerged.length ? t("Changed, and not merged: {count}", { count: unmerged.length }) : t("Nothing to merge"),
+    unmerged.length > 0
+      ? [button(t("Show the diff"), run("worktrees diff"), "quiet"), button(t("Merge into {base}", { base }), run("merge"))]
+      : !inUse && button(t("Remove"), run("worktrees remove")),
+  );
+}
+
 export async function team() {
   const { sessions, overlaps, reserved, messages, waits, merge_order: order, elsewhere: works } = await data("team");
+  const trees = has("worktrees") ? (await data("worktrees")).filter((tree) => tree.made_by === "session") : [];
   const release = (id, name) =>
     Object.assign(
       button(t("Release"), () => act(`team release ${id}`)),
@@ -60,6 +72,7 @@ export async function team() {
       t("Merge order"),
       order.map((one, at) => row(`${at + 1}. ${one.name}`, one.why)),
     ),
+    some(t("Worktrees"), trees.map(worktree)),
     some(t("Being built elsewhere"), works.map(elsewhere)),
   ];
 }
@@ -193,7 +206,7 @@ export async function schedules() {
           ],
         },
         { name: "when", label: t("When"), required: true, hint: t("Such as 09:00, mon 09:00, 30, or 0 9 * * 1-5") },
-        { name: "folder", label: t("Folder"), value: app.info.root },
+        { name: "folder", label: t("Folder"), value: app.info.project },
         {
           name: "mode",
           label: t("Mode"),
@@ -240,7 +253,7 @@ export function projects() {
     );
   return [
     section(t("All projects and sessions"), null, button(t("Open a project"), openFolder, "primary")),
-    [...Map.groupBy(allSessions(), (one) => one.folder)].map(([folder, all]) =>
+    [...Map.groupBy(allSessions(), (one) => one.project)].map(([folder, all]) =>
       section(
         folder,
         list(all.map(line)),

@@ -1,8 +1,8 @@
 // Settings. Each tab is built on commands, and is absent when their plugin is.
-import { act, ask, command, data, has, show } from "./app.js";
-import { button, copy, h, tag } from "./dom.js";
-import { choose, confirmed, formDialog, row, save, setting, toggle } from "./forms.js";
-import { list, section } from "./home.js";
+import { act, app, ask, command, data, has, show } from "./app.js";
+import { button, copy, h, tag, withCode } from "./dom.js";
+import { choose, confirmed, formDialog, row, save, setting, toggle, unset } from "./forms.js";
+import { awaitingTrust, list, section } from "./home.js";
 import { applyLook } from "./look.js";
 import { checklist, view } from "./views.js";
 import { number, t } from "./words.js";
@@ -30,6 +30,34 @@ function later(promise) {
   return node;
 }
 
+function model({ id, window, max_output: most, offered }, all, usual) {
+  const redrawn = (work) => work.then(() => show(app.page));
+  // Enabling the first model of a provider would take all its others out of the menus.
+  const narrowed = all.some((other) => other.enabled && other.id.split("/")[0] === id.split("/")[0]);
+  const offer = (on) =>
+    on && !narrowed ? unset(`models.${id}.enabled`) : command(on ? "models enable" : "models disable", { model: id });
+  const limits = async () => {
+    const own = (await data("config get", { key: "models" })).models[id] ?? {},
+      hint = t("Empty, it is what the provider reports.");
+    const fields = [
+      { name: "contextWindow", label: t("Tokens that it can read"), placeholder: window },
+      { name: "maxOutput", label: t("Tokens that it can write"), placeholder: most, hint },
+    ].map((field) => ({ ...field, type: "number", value: own[field.name] }));
+    const store = async (values) => {
+      for (const { name } of fields)
+        await (values[name] ? save(`models.${id}.${name}`, Number(values[name])) : unset(`models.${id}.${name}`));
+    };
+    formDialog(id, fields, t("Save"), (values) => redrawn(store(values)));
+  };
+  return row(
+    [id, id === usual && tag(t("Default"), "accent")],
+    t("{count} tokens", { count: number(window) }),
+    id !== usual && button(t("Make default"), () => act("models use", { model: id }), "quiet"),
+    button(t("Limits"), limits, "quiet"),
+    toggle(t("Offer {name}", { name: id }), offered, (on) => redrawn(offer(on))),
+  );
+}
+
 async function providers() {
   const fields = (name, url) => [
     { name: "name", label: t("Name"), value: name, required: true },
@@ -41,13 +69,13 @@ async function providers() {
     },
     { name: "url", label: t("Address"), placeholder: url ?? "http://localhost:11434/v1" },
   ];
-  const add = (values) => act("providers add", values);
-  const line = ({ name, ready, enabled, has_key: keyed, key_source: source, base_url: url }) =>
+  const add = (values) => act("providers add", { ...values, no_key: true });
+  const line = ({ name, ready, enabled, saved, has_key: keyed, key_source: source, base_url: url }) =>
     row(
       [name, ready && tag(t("Ready"), "good")],
       [url, keyed && t("key from {source}", { source })].filter(Boolean).join(" · "),
-      ready && [
-        button(t("Test"), () => act("providers probe", { name }), "quiet"),
+      ready && button(t("Test"), () => act("providers probe", { name }), "quiet"),
+      saved &&
         button(
           t("Forget"),
           confirmed(t("Forget the key and address of {name}?", { name }), t("Forget"), () =>
@@ -55,7 +83,6 @@ async function providers() {
           ),
           "quiet",
         ),
-      ],
       button(ready ? t("Change") : t("Set up"), () => formDialog(name, fields(name, url), t("Save"), add)),
       (ready || !enabled) &&
         toggle(t("Use {name}", { name }), enabled, (on) =>
@@ -66,16 +93,7 @@ async function providers() {
     list(
       [
         Object.entries(problems).map(([name, problem]) => row(name, problem, tag(t("Failed"), "bad"))),
-        all.map(({ id, window, enabled }) =>
-          row(
-            [id, id === usual && tag(t("Default"), "accent")],
-            t("{count} tokens", { count: number(window) }),
-            id !== usual && button(t("Make default"), () => act("models use", { model: id }), "quiet"),
-            toggle(t("Offer {name}", { name: id }), enabled !== false, (on) =>
-              command(on ? "models enable" : "models disable", { model: id }),
-            ),
-          ),
-        ),
+        all.map((one) => model(one, all, usual)),
       ],
       t("Models appear once a provider is set up."),
     ),
@@ -85,13 +103,22 @@ async function providers() {
     label: t("Protocol"),
     choices: [["", t("Default")], ["chat"], ["responses"], ["anthropic"], ["gemini"]],
   };
+  const all = (await data("providers")).providers,
+    searching = all.filter((one) => one.ready && one.can_search);
+  const search = ({ name, web_search: on }) =>
+    row(
+      name,
+      t("Its searches are not asked about, and it may charge for them."),
+      toggle(t("Web search of {name}", { name }), on, (on) => command(`providers search ${name} ${on ? "on" : "off"}`)),
+    );
   return [
     section(
       t("Providers"),
-      list((await data("providers")).providers.map(line)),
+      list(all.map(line)),
       adding(t("Add a provider"), [...fields(), wire], add),
     ),
     section(t("Models"), later(models)),
+    searching.length > 0 && section(t("The provider's own web search"), list(searching.map(search))),
     section(t("Choosing"), await declared("model", "reasoning", "routing")),
   ];
 }
@@ -133,6 +160,7 @@ async function permissions() {
   ];
   return [
     section(t("What confines commands"), later(state)),
+    await awaitingTrust(),
     section(
       t("Rules"),
       list(
@@ -205,6 +233,14 @@ function mcp() {
   );
 }
 
+async function skills() {
+  const line = ({ name, description, folder }) => row(h("code", `/${name}`), `${description} · ${folder}`);
+  return section(
+    t("Skills"),
+    list((await data("skills")).map(line), t("Put one in ~/.agents/skills/NAME/SKILL.md, or in this project's .agents/.")),
+  );
+}
+
 async function memory() {
   const field = (value) => [{ name: "text", label: t("What Dus should remember"), lines: 3, required: true, value }];
   const line = ({ id, text, kind, date }) =>
@@ -233,7 +269,7 @@ async function plugins() {
       toggle(t("Use {name}", { name }), state !== "off", (on) => act(`plugins ${on ? "enable" : "disable"} ${name}`)),
     );
   return section(t("Plugins"), [
-    h("p.muted", t("A change takes effect when the daemon restarts.")),
+    h("p.muted", withCode(t("A change takes effect after `dus daemon restart`."))),
     list((await data("plugins")).map(line)),
   ]);
 }
@@ -291,6 +327,7 @@ async function about() {
     ),
   );
   return [
+    section(t("About"), list([row("Duscode", t("Version {version}", await data("version")))])),
     notes &&
       section(
         t("Feedback for Duscode"),
@@ -314,13 +351,14 @@ const TABS = {
   permissions: [t("Permissions"), permissions, "permissions list"],
   tools: [t("Tools"), tools, "doctor"],
   mcp: [t("MCP"), mcp, "mcp list"],
+  skills: [t("Skills"), skills, "skills"],
   budgets: [t("Budgets"), budgets, "config"],
   habits: [t("Habits"), habits, "config"],
   memory: [t("Memory"), memory, "memory"],
   plugins: [t("Plugins"), plugins, "plugins"],
   window: [t("Window"), look, "window settings"],
   all: [t("All settings"), everything, "config"],
-  about: [t("Feedback and health"), about, "doctor"],
+  about: [t("About and feedback"), about, "doctor"],
 };
 
 export async function settings(tab) {

@@ -28,7 +28,7 @@ let found = null;
 export const openFolder = () =>
   formDialog(
     t("Open a project"),
-    [{ name: "folder", label: t("Folder"), required: true, value: app.info.root }],
+    [{ name: "folder", label: t("Folder"), required: true, value: app.info.project }],
     t("Open"),
     ({ folder }) => join({ folder: folder.trim() }),
   );
@@ -56,7 +56,7 @@ export function allSessions() {
   );
   for (const [id, live] of app.states) {
     if (!live.open && !all.has(id)) continue;
-    const stored = all.get(id) ?? { id, title: live.request, folder: live.folder, updated: live.time };
+    const stored = all.get(id) ?? { id, title: live.request, project: live.folder, updated: live.time };
     if (live.open)
       all.set(id, {
         ...stored,
@@ -121,7 +121,7 @@ function draw() {
     fill(
       sessions,
       all.length
-        ? [...Map.groupBy(all, (one) => one.folder)].map(project)
+        ? [...Map.groupBy(all, (one) => one.project)].map(project)
         : h("p.empty", t("Your sessions will appear here.")),
     );
   fill(

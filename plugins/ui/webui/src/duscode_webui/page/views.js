@@ -1,11 +1,12 @@
 // The protocol's views, and the questions that wait.
 import { act, ask } from "./app.js";
-import { button, h, icon, rendered, tag } from "./dom.js";
+import { button, h, icon, rendered, tag, withCode } from "./dom.js";
 import { t } from "./words.js";
 
 const MOST_DIFF_LINES = 400;
 const UNREAD_MS = 400; // so that a second click on one card does not answer the next
 const MARKS = { done: "check", failed: "close", unknown: "alert", active: "dot", pending: "dot" };
+const CARD_ICONS = { proof: "shield", teammate: "team" };
 const STATES = {
   done: t("Done"),
   failed: t("Failed"),
@@ -83,12 +84,12 @@ export const checklist = (items) =>
         "li",
         { "data-state": state },
         h("span.mark", { role: "img", "aria-label": STATES[state] }, icon(MARKS[state])),
-        h("span", text),
+        h("span", withCode(text)),
       ),
     ),
   );
 
-function card({ title, body, actions, folded }) {
+function card({ title, body, actions, folded, kind, tone }) {
   const buttons = actions.map(({ label, command, detail }) =>
     Object.assign(
       button(label, () => act(command)),
@@ -96,11 +97,8 @@ function card({ title, body, actions, folded }) {
     ),
   );
   const parts = [body.length > 0 && h(".body", body.map(view)), buttons.length > 0 && h(".actions", buttons)];
-  const verdict = title.match(/^(Proof of Work): (.*)/);
-  const tone = verdict && (verdict[2].startsWith("verified") ? "good" : verdict[2].includes("fail") ? "bad" : "warn");
-  const heading = verdict
-    ? [icon("shield"), verdict[1], tag(verdict[2], tone)]
-    : [title.startsWith("From ") && icon("team"), title];
+  const [name, ...state] = tone ? title.split(": ") : [title];
+  const heading = [CARD_ICONS[kind] && icon(CARD_ICONS[kind]), name, state.length > 0 && tag(state.join(": "), tone)];
   if (folded) return h("details.card", h("summary.title", heading, icon("down")), parts);
   return h(body.length ? ".card" : ".card.slim", h(".title", heading), parts);
 }
