@@ -32,6 +32,9 @@ def _run(argv: list[str], typeahead: Typeahead | None) -> int:
         if isinstance(outcome := offer(path, argv), int):
             return outcome
         declined = outcome
+    from duscode._kernel.bundle import Bundle
+
+    (bundle := Bundle()).install()
     from duscode._kernel.precompiled import Precompiled
 
     (precompiled := Precompiled()).install()
@@ -39,4 +42,5 @@ def _run(argv: list[str], typeahead: Typeahead | None) -> int:
 
     status = run_here(argv, typeahead, declined)
     precompiled.save()
+    bundle.save()
     return status

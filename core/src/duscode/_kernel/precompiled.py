@@ -9,13 +9,14 @@ everything is compiled as usual.
 import _sre  # type: ignore[import-not-found]
 import collections
 import marshal
-import os
 import re
 import sys
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from types import CodeType, SimpleNamespace
+
+from duscode._kernel.bundle import keep, may_keep
 
 TYPE_CHECKING = False  # `typing` has patterns of its own, so it is imported after `install`
 if TYPE_CHECKING:
@@ -74,16 +75,9 @@ class Precompiled:
         return made
 
     def save(self) -> None:
-        if len(self._entries) == self._loaded or sys.dont_write_bytecode:
-            return
-        content, draft = marshal.dumps(self._entries), f"{self._path}.{os.getpid()}"
-        try:
-            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644), "wb") as file:
-                file.write(_checksum(content) + content)
-            os.replace(draft, self._path)
-        except OSError:
-            with suppress(OSError):
-                os.unlink(draft)
+        if len(self._entries) != self._loaded and may_keep(self._path):
+            content = marshal.dumps(self._entries)
+            keep(self._path, _checksum(content) + content)
 
 
 def _checksum(content: bytes) -> bytes:
@@ -95,8 +89,8 @@ def _is_program_text(source: object) -> bool:
     """Whether an import made it, or a caller has it as a constant. Any other pattern may hold a secret."""
     frame = sys._getframe().f_back
     while frame and frame.f_globals.get("__name__") not in ("__main__", "duscode.launcher"):
-        constants = (*frame.f_code.co_consts, *frame.f_globals.values())
-        if frame.f_code.co_name == "<module>" or any(source is value for value in constants):
+        code = frame.f_code
+        if code.co_name == "<module>" or id(source) in map(id, (*code.co_consts, *frame.f_globals.values())):
             return True
         frame = frame.f_back
     return False
