@@ -99,7 +99,9 @@ async def _start(ui: UI, engine: Engine, client: Client, terminal: Terminal, wor
         )
         parser.add_argument("-s", "--session", dest="resume", metavar="ID", default="", help="continue this session")
     try:
-        args = parser.parse_intermixed_args(words)
+        args, between_flags = parser.parse_known_args(words)
+        if between_flags:  # only then, since it takes 2 ms
+            args = parser.parse_intermixed_args(words)
     except UsageError as error:
         if ui.misused:
             await ui.misused(terminal, words, error)

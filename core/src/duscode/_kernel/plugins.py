@@ -101,13 +101,14 @@ class Plugins:
 
     def collect(self, hook: str) -> list[Any]:
         """For hooks that are asked before there is a session. A plugin that crashes counts as failed."""
-        answers = []
-        for implementation in self.implementations(hook):
-            try:
-                answers += _listed(implementation({}))
-            except Exception as error:
-                self.failed[implementation.plugin] = f"{type(error).__name__}: {error}"
-        return answers
+        return [answer for implementation in self.implementations(hook) for answer in self.answers_of(implementation)]
+
+    def answers_of(self, implementation: Implementation) -> list[Any]:
+        try:
+            return _listed(implementation({}))
+        except Exception as error:
+            self.failed[implementation.plugin] = f"{type(error).__name__}: {error}"
+            return []
 
     def is_essential(self, name: str) -> bool:
         declared = {entry.name for entry in _EntryPoints(ESSENTIAL_GROUP).list_entry_points()}

@@ -154,7 +154,7 @@ class Stack:
     def check(self, values: Mapping[str, Any], keys: Iterable[str], source: str) -> None:
         """Raises if `values` is wrong at one of `keys`."""
         unclaimed = set(keys) - {"$schema"}
-        for model in self._models_lazily():
+        for model in self._models_lazily(unclaimed):
             if unclaimed & set(keys_of(model)):
                 _validate(model, values, source)
                 unclaimed -= set(keys_of(model))
@@ -164,9 +164,13 @@ class Stack:
         known = [key for model in self.models() for key in keys_of(model)]
         self.warnings += [f"Unknown setting '{key}' in {source}.{suggest(key, known)}" for key in unclaimed]
 
-    def _models_lazily(self) -> Iterator[type[Settings]]:
+    def _models_lazily(self, keys: Iterable[str]) -> Iterator[type[Settings]]:
+        """Defining a model takes time, so the plugins whose names are like a key are asked first."""
         yield CoreSettings
-        yield from self._plugins.collect("settings_models")
+        spelt = " ".join(keys).lower()
+        offers = self._plugins.implementations("settings_models")
+        for offer in sorted(offers, key=lambda offer: offer.plugin[:4] not in spelt):
+            yield from self._plugins.answers_of(offer)
 
     def _layers(self) -> Iterator[tuple[str, Mapping[str, Any]]]:
         yield str(self.user_file), read_json(self.user_file)

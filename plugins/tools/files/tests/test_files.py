@@ -193,3 +193,11 @@ def test_a_page_of_wide_characters_has_no_gap_and_far_pages_start_at_their_line(
 def test_a_folders_name_does_not_become_a_file(dus):
     assert dus.call("write_file", path="docs/", content="").status == "error"
     assert not (dus.repo / "docs").exists()
+
+
+def test_an_edit_of_an_installed_package_leaves_the_package_managers_store_alone(dus):
+    stored = dus.write("store/index.js", "old\n")
+    (dus.repo / "node_modules").mkdir()
+    os.link(stored, installed := dus.repo / "node_modules/index.js")
+    dus.call("edit_file", path="node_modules/index.js", old_text="old", new_text="new")
+    assert (installed.read_text(), stored.read_text()) == ("new\n", "old\n")

@@ -2,32 +2,26 @@
 
 from typing import Any
 
-from pydantic import Field
+from duscode.api import Command, Deferred, ProviderError, Session, Settings, Task, Tool, hook
 
-from duscode.api import Command, Deferred, Group, ProviderError, Session, Settings, Task, Tool, hook
-
+USUAL_THRESHOLD = 0.6
 FULLEST = 0.9  # of the window; the reply needs the rest
-
-
-class Compacting(Group):
-    threshold: float = Field(0.6, ge=0, description="A share of the window, a percentage, or tokens; 0 is off")
-    keep_replies: int = Field(4, ge=0, description="The last replies that stay word for word")
-
-
-class CompactionSettings(Settings):
-    compaction: Compacting = Field({}, validate_default=True, description="When older turns become a summary")
 
 
 def wanted_limit(session: Session, window: int) -> int:
     """The threshold in tokens; 0 when compaction is off."""
-    value = (
-        session.settings(CompactionSettings).compaction.threshold if "compaction" in session.settings.values else 0.6
-    )
+    value = USUAL_THRESHOLD
+    if "compaction" in session.settings.values:
+        from duscode_compaction.settings import CompactionSettings
+
+        value = session.settings(CompactionSettings).compaction.threshold
     return int(min(value * window if value <= 1 else value * window / 100 if value <= 100 else value, FULLEST * window))
 
 
 @hook
 def settings_models() -> type[Settings]:
+    from duscode_compaction.settings import CompactionSettings
+
     return CompactionSettings
 
 

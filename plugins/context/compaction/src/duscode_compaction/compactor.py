@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 from duscode.api import Card, DusError, Event, ProviderError, Reply, Session, Stop, Task, Text, User, estimate_tokens
 from duscode.messages import Message, Summary
-from duscode_compaction import FULLEST, CompactionSettings, wanted_limit
+from duscode_compaction import FULLEST, wanted_limit
 from duscode_compaction.brief import digest, write_brief
 from duscode_compaction.budget import BYTES_PER_TOKEN, Budget, budget_for, cut
 from duscode_compaction.carried import state_of_work, users_words
+from duscode_compaction.settings import CompactionSettings
 
 MOST_ATTEMPTS = 3
 _ADVICE = "Use a model with a larger window, shorten the message or the instructions, or start a new session."

@@ -7,7 +7,8 @@ from pydantic import Field
 
 from duscode.api import Action, Args, Card, Command, DusError, Model, Output, Reply, Session, Table, Takes, Text, User
 from duscode.api import estimate_tokens as estimate
-from duscode_compaction import CompactionSettings, wanted_limit
+from duscode_compaction import wanted_limit
+from duscode_compaction.settings import CompactionSettings
 
 _KERNEL_PROMPT = 900  # characters, roughly
 

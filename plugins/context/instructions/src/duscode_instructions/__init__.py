@@ -3,25 +3,16 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from pydantic import Field
-
-from duscode.api import Call, Command, Group, Health, Note, Read, Section, Session, Settings, Task, Write, hook
+from duscode.api import Call, Command, Health, Note, Read, Section, Session, Settings, Task, Write, hook
 from duscode.contracts import InstructionReader
 from duscode_instructions.readers import READERS
 from duscode_instructions.telling import Teller
 
 
-class Outside(Group):
-    allow: list[str] = Field([], description="Files outside a project that its instructions may import or link to")
-    deny: list[str] = Field([], description="Those that they may not, without asking again")
-
-
-class InstructionSettings(Settings):
-    instructions: Outside = Field({}, validate_default=True, description="Instruction files outside the project")
-
-
 @hook
 def settings_models() -> type[Settings]:
+    from duscode_instructions.settings import InstructionSettings
+
     return InstructionSettings
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 from duscode.api import Asked, Call, Option, Read, Session, decide
 from duscode.contracts import Guards
 from duscode.storage import editing_json
-from duscode_instructions import InstructionSettings
 from duscode_instructions.finding import Source
+from duscode_instructions.settings import InstructionSettings
 
 _PROSE = (".md", ".mdc", ".txt", ".rst")
 

@@ -3,22 +3,9 @@
 from pathlib import Path
 from typing import Literal
 
-from pydantic import Field
-
-from duscode.api import Call, Group, Session, Settings, Task, hook
+from duscode.api import Call, Session, Settings, Task, hook
 
 Moment = Literal["beforeTask", "beforeCall", "afterEdit", "afterCall", "beforeFinish", "afterTask"]
-
-
-class Script(Group):
-    run: str = Field(min_length=1, description="The shell command")
-    tools: list[str] = Field([], description="Only for these tools")
-    files: list[str] = Field([], description="Only for files that match one of these patterns")
-    timeout: float = Field(60, gt=0, description="Seconds")
-
-
-class ScriptSettings(Settings):
-    scripts: dict[Moment, list[Script | str]] = Field({}, description="Shell commands to run on the loop's events")
 
 
 def _at(moment: Moment, session: Session, call: Call | None = None) -> object:
@@ -32,6 +19,8 @@ def _at(moment: Moment, session: Session, call: Call | None = None) -> object:
 
 @hook
 def settings_models() -> type[Settings]:
+    from duscode_scripts.settings import ScriptSettings
+
     return ScriptSettings
 
 

@@ -27,7 +27,8 @@ from duscode.api import (
     Write,
 )
 from duscode.diffs import unified_diff
-from duscode_scripts import Moment, Script, ScriptSettings, trusted_files
+from duscode_scripts import Moment, trusted_files
+from duscode_scripts.settings import Script, ScriptSettings
 
 _OUTPUT_BYTES, _MOST_DIFF, _MOST_ROUNDS = 4096, 3000, 2
 

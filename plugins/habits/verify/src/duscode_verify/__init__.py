@@ -2,8 +2,6 @@
 
 from typing import TYPE_CHECKING, Any
 
-from pydantic import Field
-
 from duscode.api import (
     Allow,
     Call,
@@ -31,12 +29,6 @@ if TYPE_CHECKING:
 TOOL = "check"
 
 
-class VerifySettings(Settings):
-    checks: list[str] | None = Field(None, description="Shell commands that check the project; replaces detection")
-    check_timeout: float = Field(600, gt=0, description="Seconds that one check may take")
-    check_rounds: int = Field(3, ge=0, le=10, description="How often failures go back to the model")
-
-
 class Watch:
     """What the gate knows of a task before it has loaded."""
 
@@ -52,6 +44,8 @@ class Jobs(dict[str, "Job"]):
 
 @hook
 def settings_models() -> type[Settings]:
+    from duscode_verify.settings import VerifySettings
+
     return VerifySettings
 
 

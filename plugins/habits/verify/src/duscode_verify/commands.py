@@ -7,13 +7,13 @@ from pydantic import Field
 
 from duscode.api import Args, Command, Finding, Health, Output, Session, Table, Task, Text, User
 from duscode.contracts import CheckRun
-from duscode_verify import VerifySettings
 from duscode_verify.choosing import files_now, finder
 from duscode_verify.detection import Check, from_command
 from duscode_verify.files import is_no_project, language, listed, walk
 from duscode_verify.gate import Gate
 from duscode_verify.proof import proof_card
 from duscode_verify.running import Job, Runner, approval_key
+from duscode_verify.settings import VerifySettings
 from duscode_verify.start import RevisionStart
 
 

@@ -1,9 +1,10 @@
 """The gate in a task: when to judge, when a result still holds, and when to go round again."""
 
 from duscode.api import Call, Continue, Finding, Run, Task, Unknown
-from duscode_verify import VerifySettings, Watch
+from duscode_verify import Watch
 from duscode_verify.files import language, listed
 from duscode_verify.gate import Gate, Outcome
+from duscode_verify.settings import VerifySettings
 from duscode_verify.start import TaskStart
 
 

@@ -10,7 +10,6 @@ import anyio
 from duscode.api import Finding, Session
 from duscode.contracts import CheckRun, Explanation, FailedCheck, FileChange
 from duscode.git import git
-from duscode_verify import VerifySettings
 from duscode_verify.baseline import run_elsewhere
 from duscode_verify.choosing import Plan, choose, files_at, files_now
 from duscode_verify.dependencies import edited_by_hand
@@ -19,6 +18,7 @@ from duscode_verify.files import counted, holds_dependencies, language, listed
 from duscode_verify.leaks import Leak, scan
 from duscode_verify.reports import WHOLE_CHECK
 from duscode_verify.running import Job, Runner, forget_bytecode
+from duscode_verify.settings import VerifySettings
 from duscode_verify.start import Start
 from duscode_verify.tampering import Audit, edited_definitions, judges_the_work
 

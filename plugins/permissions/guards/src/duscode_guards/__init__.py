@@ -2,19 +2,15 @@
 
 from pathlib import Path
 
-from pydantic import Field
-
 from duscode.api import Call, Command, Launch, Read, Rule, Run, Secret, Service, Session, Settings, hook
 from duscode.contracts import Guards
 from duscode.effects import only_reads
 
 
-class GuardSettings(Settings):
-    secret_files: list[str] = Field([], description="Further secret files, written as in .gitignore")
-
-
 @hook
 def settings_models() -> type[Settings]:
+    from duscode_guards.settings import GuardSettings
+
     return GuardSettings
 
 

@@ -9,7 +9,7 @@ import anyio
 
 from duscode.api import Session
 from duscode.git import git
-from duscode_guards import GuardSettings
+from duscode_guards.settings import GuardSettings
 
 _SECRET_NAME = re.compile(
     r"\.env([.*_-].*)?|.+\.env|\.envrc|\.dev\.vars|.+\.(pem|key|p8|p12|pfx|jks|keystore|ppk|kdbx|tfstate(\.backup)?)"

@@ -1,8 +1,6 @@
 """Confines commands with bubblewrap."""
 
-from typing import TYPE_CHECKING, Any, Literal
-
-from pydantic import Field
+from typing import TYPE_CHECKING, Any
 
 from duscode.api import (
     Act,
@@ -31,13 +29,6 @@ if TYPE_CHECKING:
     from duscode_sandbox.box import Box
 
 
-class SandboxSettings(Settings):
-    sandbox: Literal["byMode", "always", "off"] | bool = Field(
-        "byMode", description="When commands are confined: byMode, always (in auto too) or off"
-    )
-    sandbox_writable: list[str] = Field([], description="Further folders, such as caches, that commands may write to")
-
-
 def _box(session: Session) -> "Box":
     from duscode_sandbox.box import Box
 
@@ -46,6 +37,8 @@ def _box(session: Session) -> "Box":
 
 @hook
 def settings_models() -> type[Settings]:
+    from duscode_sandbox.settings import SandboxSettings
+
     return SandboxSettings
 
 
@@ -69,6 +62,8 @@ async def _guard(effect: Effect, call: Call) -> Verdict | None:
         from duscode_sandbox.ports import is_ours
 
         return Deny("Duscode's own server is never reachable") if is_ours(effect.port) else None
+    from duscode_sandbox.settings import SandboxSettings
+
     if call.session.settings(SandboxSettings).sandbox != "always" or call.origin == "user":
         return None
     if isinstance(effect, Act) and effect.name == Deed.UNSANDBOXED:
@@ -91,6 +86,8 @@ async def confine(session: Session, launch: Launch) -> None:
 def _is_due(session: Session, launch: Launch) -> bool:
     if launch.sandbox != "by_mode":
         return True
+    from duscode_sandbox.settings import SandboxSettings
+
     always, call = session.settings(SandboxSettings).sandbox == "always", launch.call
     if call and call.decision:
         return not call.approved and call.origin != "user" and (always or call.decision.contained)

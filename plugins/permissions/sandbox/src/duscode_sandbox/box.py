@@ -11,8 +11,9 @@ from weakref import WeakSet
 import anyio
 
 from duscode.api import Call, DusError, Launch, Note, Session
-from duscode_sandbox import SandboxSettings, Used
+from duscode_sandbox import Used
 from duscode_sandbox.layout import Layout
+from duscode_sandbox.settings import SandboxSettings
 
 if TYPE_CHECKING:
     from duscode_sandbox.network import Network

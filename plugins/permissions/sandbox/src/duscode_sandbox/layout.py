@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 
 from duscode.api import Launch, Session
 from duscode.contracts import Guards, Modes
-from duscode_sandbox import SandboxSettings
+from duscode_sandbox.settings import SandboxSettings
 
 _CACHES = (
     ".cache", ".npm", ".cargo/registry", ".cargo/git", "go/pkg", ".m2/repository", ".gradle/caches", ".gradle/wrapper",

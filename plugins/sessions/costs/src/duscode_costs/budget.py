@@ -8,10 +8,10 @@ from typing import NamedTuple
 import anyio
 
 from duscode.api import Asked, Continue, Option, Request, Session, Stop, Task, Usage, estimate_tokens
-from duscode_costs import CostSettings
 from duscode_costs.account import Account, Meter
 from duscode_costs.ledger import Ledger
 from duscode_costs.prices import NANO, dollars, round_dollars
+from duscode_costs.settings import CostSettings
 
 _SHORT_REPLY = 500  # tokens
 _LONGEST_REPLY = 64_000  # assumed of a model whose ceiling is unknown

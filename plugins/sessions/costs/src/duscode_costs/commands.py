@@ -7,11 +7,11 @@ import anyio
 from pydantic import Field
 
 from duscode.api import Args, Card, Command, DusError, Health, Output, Session, Table, Text, View
-from duscode_costs import CostSettings
 from duscode_costs.account import Account
 from duscode_costs.ledger import Ledger
 from duscode_costs.prices import NANO, dollars, round_dollars
 from duscode_costs.receipt import amount, as_data, card, shown_amounts
+from duscode_costs.settings import CostSettings
 
 _SUMMED = ("input", "output", "cache_read", "cache_write", "nano", "saved")
 Totals = dict[str, int]

@@ -5,7 +5,7 @@ from collections import deque
 from typing import NamedTuple
 
 from duscode.api import Asked, Call, Note, Option, Route, Stop, Task
-from duscode_costs import CostSettings
+from duscode_costs.settings import CostSettings
 
 _RECENT_STEPS = 12
 _COMPARED = 1000  # characters, from each end of an error

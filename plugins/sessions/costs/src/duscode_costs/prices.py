@@ -17,7 +17,6 @@ import anyio
 from duscode.api import DusError, Launch, Session, Usage
 from duscode.endpoints import Endpoint
 from duscode.storage import write_atomically
-from duscode_costs import CostSettings, OwnPrice
 
 NANO = 10**9
 _VERSION = 1
@@ -99,14 +98,21 @@ class PriceList:
             if isinstance(source := self._source(model), _Source) and not self._cached(source):
                 self._schedules[source] = await self._look_up(source)
 
+    def _own_price(self, model: str) -> Rates | str | None:
+        """The user's rates, or the model whose price they said it has."""
+        from duscode_costs.settings import CostSettings, OwnPrice
+
+        prices = self._session.settings(CostSettings).prices
+        own = prices.get(model) or next((prices[key] for key in prices if fnmatchcase(model, key)), None)
+        if not isinstance(own, OwnPrice):
+            return own
+        read, write = (own.input if rate is None else rate for rate in (own.cache_read, own.cache_write))
+        return Rates(own.input, own.output, read, write)
+
     def _source(self, model: str) -> Rates | _Source | None:
-        own: OwnPrice | str | None = None
-        if "prices" in self._session.settings.values:
-            prices = self._session.settings(CostSettings).prices
-            own = prices.get(model) or next((prices[key] for key in prices if fnmatchcase(model, key)), None)
-        if isinstance(own, OwnPrice):
-            read, write = (own.input if rate is None else rate for rate in (own.cache_read, own.cache_write))
-            return Rates(own.input, own.output, read, write)
+        own = self._own_price(model) if "prices" in self._session.settings.values else None
+        if isinstance(own, Rates):
+            return own
         provider, _, name = (own or model).partition("/")
         endpoint = self._session.models.providers().get(provider)
         if own or (isinstance(endpoint, Endpoint) and endpoint.vendor.base):

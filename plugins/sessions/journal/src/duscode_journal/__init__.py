@@ -1,14 +1,6 @@
 """The project's journal of tasks, and dus why."""
 
-from typing import Annotated
-
-from pydantic import Field
-
-from duscode.api import Call, Command, Convenience, Event, Read, Session, Settings, Task, hook
-
-
-class JournalSettings(Settings):
-    journal: Annotated[bool, Convenience] = Field(True, description="Write each task to .duscode/journal")
+from duscode.api import Call, Command, Event, Read, Session, Settings, Task, hook
 
 
 class Happened:
@@ -22,6 +14,8 @@ _KEPT = frozenset({"model.chosen", "message.added", "question.asked", "approval.
 
 @hook
 def settings_models() -> type[Settings]:
+    from duscode_journal.settings import JournalSettings
+
     return JournalSettings
 
 

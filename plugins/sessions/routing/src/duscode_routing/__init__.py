@@ -1,27 +1,13 @@
 """Chooses a fast, standard or strong model for each task."""
 
-from pydantic import Field
-
-from duscode.api import Group, Note, ProviderError, Route, Session, Settings, Task, hook
+from duscode.api import Note, ProviderError, Route, Session, Settings, Task, hook
 from duscode.providers import Tier
-
-_MODEL = r"^[^/]+/.+$"
-
-
-class TierModels(Group):
-    fast: str | None = Field(
-        None, pattern=_MODEL, description="PROVIDER/MODEL for questions, small edits and summaries"
-    )
-    standard: str | None = Field(None, pattern=_MODEL, description="PROVIDER/MODEL for most tasks")
-    strong: str | None = Field(None, pattern=_MODEL, description="PROVIDER/MODEL for hard tasks, and after failures")
-
-
-class RoutingSettings(Settings):
-    routing: TierModels | bool = Field(True, description="The model of each tier; false always takes the default model")
 
 
 @hook
 def settings_models() -> type[Settings]:
+    from duscode_routing.settings import RoutingSettings
+
     return RoutingSettings
 
 

@@ -2,7 +2,7 @@
 
 from duscode.api import CoreSettings, Finding, Note, Route, Session, Task, UsageError
 from duscode.providers import TIERS, Tier
-from duscode_routing import RoutingSettings, TierModels
+from duscode_routing.settings import RoutingSettings, TierModels
 
 _WARM_CONTEXT = 20_000  # tokens; past this, reading it all afresh costs more than a cheaper model saves
 _FAILED_ROUNDS = {"fast": 1, "standard": 2}  # before the next tier takes over

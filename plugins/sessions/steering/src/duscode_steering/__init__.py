@@ -1,18 +1,9 @@
 """Messages sent during a task: triage, and a queue that survives a restart."""
 
 from pathlib import Path
-from typing import Literal
-
-from pydantic import Field
 
 from duscode.api import Command, Event, Session, Settings, Task, User, hook
 from duscode.events import Intent
-
-
-class SteeringSettings(Settings):
-    steering: Literal["triage", "steer", "queue"] = Field(
-        default="triage", description="What a message sent during a task does: decide for each, or always the same"
-    )
 
 
 class Used:
@@ -27,6 +18,8 @@ def queue_file(session: Session) -> Path:
 
 @hook
 def settings_models() -> type[Settings]:
+    from duscode_steering.settings import SteeringSettings
+
     return SteeringSettings
 
 

@@ -7,7 +7,7 @@ import anyio
 
 from duscode.api import Asked, DusError, Letter, Option, Session, Stop, Task, User
 from duscode.events import Intent
-from duscode_steering import SteeringSettings
+from duscode_steering.settings import SteeringSettings
 
 PATIENCE = 10.0  # seconds that a step waits for the verdict; after them the message steers
 _EXCERPT = 1500

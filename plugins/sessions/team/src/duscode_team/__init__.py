@@ -2,17 +2,15 @@
 
 import os
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 import anyio
-from pydantic import Field
 
 from duscode.api import (
     Act,
     Call,
     Command,
     Confirm,
-    Convenience,
     Deferred,
     Effect,
     Event,
@@ -41,11 +39,6 @@ _TOOLS = ("team", "claim", "release", "reserve", "wait_for", "message")
 _EVENTS = {"question.asked", "approval.asked", "question.answered", "task.ended"}
 
 
-class TeamSettings(Settings):
-    work_in_flight: Annotated[bool, Convenience] = Field(True, description="Checks requests against work in flight")
-    pull_requests: Annotated[bool, Convenience] = Field(True, description="Counts open pull requests, through gh")
-
-
 class Joined:
     member: "Member | None" = None
 
@@ -67,6 +60,8 @@ def leader(session: Session) -> Session:
 
 @hook
 def settings_models() -> type[Settings]:
+    from duscode_team.settings import TeamSettings
+
     return TeamSettings
 
 

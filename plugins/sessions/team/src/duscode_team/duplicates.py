@@ -5,9 +5,10 @@ import re
 import anyio
 
 from duscode.api import Asked, Note, Option, Session, Text
-from duscode_team import Joined, TeamSettings, Unchecked
+from duscode_team import Joined, Unchecked
 from duscode_team.flight import Fetch, Work, in_flight, is_absorbed
 from duscode_team.member import listed, user_has_written
+from duscode_team.settings import TeamSettings
 
 POLL_SECONDS = 2
 _SETTLED = "team.settled"  # the fact that names work which the user has been asked about

@@ -7,7 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from duscode.api import Session
-from duscode_team import TeamSettings
 
 
 def may_have_work_in_flight(session: Session) -> bool:
@@ -42,6 +41,8 @@ def has_other_branches(session: Session) -> bool:
 def uses_gh(session: Session) -> bool:
     with suppress(FileNotFoundError):
         if (git_dir := session.project.git_dir) and b"[remote " in (git_dir / "config").read_bytes():
+            from duscode_team.settings import TeamSettings
+
             return (
                 bool(shutil.which("gh", path=session.env.get("PATH"))) and session.settings(TeamSettings).pull_requests
             )

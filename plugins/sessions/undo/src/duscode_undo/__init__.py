@@ -3,26 +3,13 @@
 import os
 from typing import TYPE_CHECKING
 
-from pydantic import Field
-
-from duscode.api import Call, Command, Group, Health, Note, Service, Session, Settings, Task, hook
+from duscode.api import Call, Command, Health, Note, Service, Session, Settings, Task, hook
+from duscode.api import Group as Group
 from duscode.contracts import Snapshots
 from duscode.effects import only_reads
 
 if TYPE_CHECKING:
     from duscode_undo.recorder import Recorder
-
-
-class Limits(Group):
-    max_file_mb: float = Field(32, gt=0, description="Larger files are not saved")
-    max_total_mb: float = Field(512, gt=0, description="The most that one task adds to the store")
-    max_seconds: float = Field(10, gt=0, description="How long a snapshot may take")
-    keep_days: float = Field(30, gt=0, description="Older records are pruned")
-    keep_tasks: int = Field(200, gt=0, description="The most records that a checkout keeps")
-
-
-class UndoSettings(Settings):
-    undo: Limits = Field({}, validate_default=True, description="What undo saves, and for how long")
 
 
 class Recording:
@@ -35,6 +22,8 @@ class Recording:
 
 @hook
 def settings_models() -> type[Settings]:
+    from duscode_undo.settings import UndoSettings
+
     return UndoSettings
 
 

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from duscode.api import Session
 from duscode.git import git
-from duscode_undo import UndoSettings
 from duscode_undo.recorder import save_version
 from duscode_undo.records import Record, Step
+from duscode_undo.settings import UndoSettings
 from duscode_undo.store import ABSENT, Store, blob_of, is_folder, is_unsaved, mode_of
 
 

@@ -16,11 +16,12 @@ import anyio
 
 from duscode.api import Call, DusError, Task, Write
 from duscode.git import git
-from duscode_undo import Recording, UndoSettings
+from duscode_undo import Recording
 from duscode_undo.blame import is_open_ended, judged
 from duscode_undo.cards import change_card
 from duscode_undo.ignores import Ignores
 from duscode_undo.records import Record, Step, claimed_by_others, named, prune
+from duscode_undo.settings import UndoSettings
 from duscode_undo.store import ABSENT, Store, read_entry, unsaved
 
 if TYPE_CHECKING:

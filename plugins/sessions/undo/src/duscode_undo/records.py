@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from duscode.api import DusError, Note, Session
-from duscode_undo import Limits
+from duscode_undo.settings import Limits
 from duscode_undo.store import Store, home_of, is_file
 
 VERSION = 1

@@ -5,11 +5,11 @@ import os
 from pathlib import Path
 
 from duscode.api import Session
-from duscode_undo import UndoSettings
 from duscode_undo.ignores import Ignores
 from duscode_undo.listings import lies_below
 from duscode_undo.recorder import save_version
 from duscode_undo.records import Record, Step
+from duscode_undo.settings import UndoSettings
 from duscode_undo.store import ABSENT, Store, blob_of, git_mode, is_folder, mode_of
 from duscode_undo.tree import Tree
 

@@ -10,11 +10,11 @@ import anyio
 from duscode.api import Action, Asked, Card, DusError, Event, Option, Session, Text, View
 from duscode.contracts import Restoration
 from duscode.storage import write_atomically
-from duscode_undo import UndoSettings
 from duscode_undo.cards import counted, describe
 from duscode_undo.planning import Plan, make_plan
 from duscode_undo.recorder import save_version
 from duscode_undo.records import Record, Step, newest_first
+from duscode_undo.settings import UndoSettings
 from duscode_undo.store import blob_of, is_folder, mode_of
 
 _VERBS = {"added": "bring back", "modified": "restore", "deleted": "remove"}

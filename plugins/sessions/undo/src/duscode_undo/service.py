@@ -13,12 +13,13 @@ import anyio
 
 from duscode.api import Session, Task
 from duscode.contracts import FileChange, Restoration
-from duscode_undo import Recording, UndoSettings
+from duscode_undo import Recording
 from duscode_undo.cards import describe
 from duscode_undo.ignores import Ignores
 from duscode_undo.listings import lies_below
 from duscode_undo.recorder import recorder_of, too_wide
 from duscode_undo.records import Record, newest_first
+from duscode_undo.settings import UndoSettings
 from duscode_undo.store import Store, blob_of, is_folder, is_unsaved, mode_of
 
 

@@ -9,9 +9,9 @@ from contextlib import suppress
 
 import anyio
 
-from duscode_undo import Limits
 from duscode_undo.ignores import Ignores
 from duscode_undo.listings import UNFOLLOWED, Entries, Entry, Listings, Staged, split
+from duscode_undo.settings import Limits
 from duscode_undo.store import ABSENT, Store, blob_of, is_folder, read_entry, unsaved
 from duscode_undo.watch import Watch
 

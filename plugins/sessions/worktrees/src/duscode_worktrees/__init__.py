@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from pydantic import Field
-
 from duscode.api import (
     Act,
     Allow,
@@ -32,13 +30,10 @@ PREFIX = "dus/"  # of every branch that Duscode makes
 MERGE, UPDATE = "merge a branch", "bring the base branch in"
 
 
-class WorktreeSettings(Settings):
-    worktree: bool = Field(False, description="Gives each new session its own worktree and branch, as -w does")
-    worktree_setup: str = Field("", description="A shell command that prepares each new worktree")
-
-
 @hook
 def settings_models() -> type[Settings]:
+    from duscode_worktrees.settings import WorktreeSettings
+
     return WorktreeSettings
 
 
@@ -116,7 +111,11 @@ async def open_session(session: Session) -> None:
 
 @hook(tryfirst=True)
 async def before_message(session: Session, message: User) -> None:
-    if not session.owner and session.settings(WorktreeSettings).worktree:
+    if session.owner or "worktree" not in session.settings.values:
+        return
+    from duscode_worktrees.settings import WorktreeSettings
+
+    if session.settings(WorktreeSettings).worktree:
         from duscode_worktrees.entering import prepare
 
         await prepare(session, message.text)

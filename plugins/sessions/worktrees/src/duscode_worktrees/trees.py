@@ -13,8 +13,9 @@ import anyio
 from duscode.api import Capture, DusError, Event, Launch, Session, UsageError, suggest
 from duscode.contracts import FileChange
 from duscode.storage import read_json, write_atomically
-from duscode_worktrees import PREFIX, WorktreeSettings
+from duscode_worktrees import PREFIX
 from duscode_worktrees.plumbing import Repo
+from duscode_worktrees.settings import WorktreeSettings
 
 SETUP_SECONDS = 900
 _RECORD = "duscode.json"  # in the worktree's git folder, so that it goes when the worktree does

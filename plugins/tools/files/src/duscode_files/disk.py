@@ -15,6 +15,7 @@ from duscode.storage import write_atomically
 T = TypeVar("T")
 MAX_EDIT_BYTES = 32 * 2**20
 _INLINE_BYTES = 256 * 1024  # below this, the work is quicker than the hop to a thread
+_PACKAGE_FOLDERS = {"node_modules", "site-packages"}  # a hard link there is shared with other projects, by pnpm or uv
 
 
 class Seen:
@@ -73,7 +74,7 @@ def load(path: Path, shown: str) -> bytes:
 
 
 def save(path: Path, content: bytes) -> None:
-    if not path.exists() or path.stat().st_nlink == 1:
+    if not path.exists() or path.stat().st_nlink == 1 or not _PACKAGE_FOLDERS.isdisjoint(path.parts):
         write_atomically(path, content, sync=False)
         return
     with path.open("r+b") as file:  # a rename would part it from its hard links

@@ -21,9 +21,9 @@ from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
 from mcp.shared.message import SessionMessage
 
 from duscode.api import DusError, Launch, Session
-from duscode_mcp import ServerSettings
 from duscode_mcp.logins import Store
 from duscode_mcp.server import Server
+from duscode_mcp.settings import ServerSettings
 
 START_SECONDS = 30
 MAX_MESSAGE_BYTES = 32 * 2**20

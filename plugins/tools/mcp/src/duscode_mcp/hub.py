@@ -9,10 +9,11 @@ from pydantic import ValidationError
 from duscode.api import Attachment, DusError, Note, Option, Secret, Session, Tool, UsageError, User
 from duscode.errors import describe
 from duscode.storage import parse_json
-from duscode_mcp import McpSettings, ServerSettings, trusted_files
+from duscode_mcp import trusted_files
 from duscode_mcp.logins import tokens
 from duscode_mcp.remote import RemoteTool, Resources, prefix_of, to_result
 from duscode_mcp.server import Server
+from duscode_mcp.settings import McpSettings, ServerSettings
 
 _PATIENCE = 5  # seconds since their start that a search waits for servers
 _MOST_NAMED = 25

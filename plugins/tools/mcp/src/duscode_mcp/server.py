@@ -14,7 +14,7 @@ import anyio
 
 from duscode.api import Session, ToolError
 from duscode.storage import write_atomically
-from duscode_mcp import ServerSettings
+from duscode_mcp.settings import ServerSettings
 
 MOST_RESTARTS = 3
 CALL_SECONDS = 600

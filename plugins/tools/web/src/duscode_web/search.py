@@ -6,7 +6,8 @@ from urllib.parse import urlencode, urlsplit
 
 from duscode.api import Args, Call, ProviderError, Reach, Tool, ToolError
 from duscode.http import get_json
-from duscode_web import MATERIAL, SearchService, WebSettings, key_of
+from duscode_web import MATERIAL, key_of
+from duscode_web.settings import SearchService, WebSettings
 
 _BRAVE = "https://api.search.brave.com/res/v1/web"
 _MOST_RESULTS = 10

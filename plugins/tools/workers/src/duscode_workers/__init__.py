@@ -2,8 +2,6 @@
 
 from typing import TYPE_CHECKING, Any
 
-from pydantic import Field
-
 from duscode.api import (
     Act,
     Call,
@@ -32,11 +30,6 @@ MERGE = "merge a worker's branch"
 _TOOLS = ("workers", "attempts", "merge_worker")
 
 
-class WorkerSettings(Settings):
-    max_workers: int = Field(4, ge=1, description="Workers of one session that run at the same time")
-    worker_steps: int = Field(60, ge=1, description="Steps after which a worker is stopped")
-
-
 class Role:
     """In a worker's session, which worker it is."""
 
@@ -45,6 +38,8 @@ class Role:
 
 @hook
 def settings_models() -> type[Settings]:
+    from duscode_workers.settings import WorkerSettings
+
     return WorkerSettings
 
 

@@ -29,8 +29,9 @@ from duscode.api import (
 from duscode.contracts import Modes, Prices, Worktrees
 from duscode.effects import only_reads
 from duscode.providers import Tier
-from duscode_workers import Role, WorkerSettings
+from duscode_workers import Role
 from duscode_workers.kinds import Kind
+from duscode_workers.settings import WorkerSettings
 
 FACT = "worker"
 

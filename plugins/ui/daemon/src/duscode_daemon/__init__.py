@@ -2,23 +2,15 @@
 
 from argparse import SUPPRESS
 
-from pydantic import Field
-
-from duscode.api import UI, Args, Command, Group, Health, Output, Reply, Session, Settings, Start, end_marked, hook
+from duscode.api import UI, Args, Command, Health, Output, Reply, Session, Settings, Start, end_marked, hook
 from duscode.commands import Parser
 from duscode.messages import Fact
 
 
-class DaemonOptions(Group):
-    idle_minutes: float = Field(default=10, ge=0, description="How long a project with no open session stays loaded")
-
-
-class DaemonSettings(Settings):
-    daemon: DaemonOptions = Field(default_factory=DaemonOptions, description="The daemon; the user's file only")
-
-
 @hook
 def settings_models() -> type[Settings]:
+    from duscode_daemon.settings import DaemonSettings
+
     return DaemonSettings
 
 

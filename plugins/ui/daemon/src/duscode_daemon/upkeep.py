@@ -11,7 +11,7 @@ from duscode.api import DusError, Engine, Project, Terminal
 from duscode.protocol import connect_in_process
 from duscode.storage import read_json, write_atomically
 from duscode.views import printable
-from duscode_daemon import DaemonOptions, DaemonSettings
+from duscode_daemon.settings import DaemonOptions, DaemonSettings
 
 MAX_LOG_BYTES = 2**20
 
