@@ -183,10 +183,17 @@ def test_progress_is_shown_and_then_cleared(index, dus):
     assert shown[-1] == ""
 
 
-def test_a_task_goes_on_without_an_index_that_is_not_ready(shop, dus):
-    assert dus.run("The cart total", repoIndex={"wait": 0}).report.outcome == "done"
-    assert "cart.py" not in dus.model.told
-    dus.wait_for(lambda: "Cart" in defined(dus))
+def test_a_task_goes_on_without_an_index_that_is_not_ready_and_gets_its_map_later(shop, dus):
+    ran = dus.run(
+        "The cart total",
+        call("find_symbol", name="main"),
+        call("read_file", path="README.md"),
+        "Done.",
+        repoIndex={"wait": 0},
+    )
+    assert ran.report.outcome == "done"
+    maps = [sum("def total" in m.text for m in request.messages if m.kind == "note") for request in dus.model.requests]
+    assert maps == [0, 1, 1]
 
 
 def test_definitions_need_no_index(shop, dus):

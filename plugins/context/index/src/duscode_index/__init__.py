@@ -36,6 +36,10 @@ class IndexSettings(Settings):
     repo_index: Annotated[bool | IndexOptions, Convenience] = Field(True, description="The repository index")
 
 
+class Owed:
+    map = False  # the task began before a first index was usable
+
+
 def _enabled(session: Session) -> bool:
     # Without the key nothing needs validating, which saves building the models at every start.
     return "repoIndex" not in session.settings.values or session.settings(IndexSettings).repo_index is not False
@@ -117,6 +121,15 @@ async def before_task(task: Task) -> Note | None:
     from duscode_index.briefing import brief
 
     return await brief(task, options(task.session))
+
+
+@hook
+async def before_step(task: Task) -> Note | None:
+    if not task.steps or not task.state(Owed, Owed).map:
+        return None
+    from duscode_index.briefing import map_if_ready
+
+    return Note(text=text) if (text := await map_if_ready(task, options(task.session))) else None
 
 
 @hook

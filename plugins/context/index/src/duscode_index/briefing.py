@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from duscode.api import Note, Session, Task
 from duscode.contracts import Guards
-from duscode_index import IndexOptions
+from duscode_index import IndexOptions, Owed
 from duscode_index.keeper import Keeper
 from duscode_index.ranking import Hit, rank
 from duscode_index.store import Store
@@ -74,19 +74,31 @@ async def brief(task: Task, options: IndexOptions) -> Note | None:
 
 
 async def _map(task: Task, keeper: Keeper, options: IndexOptions) -> str:
-    session, tokens = task.session, min(options.map_tokens, task.model.window // 20)
-
-    def drawn(store: Store) -> Map:
-        return draw(session, store, task.message.text, tokens)
-
     def drawn_if_current(store: Store) -> Map | None:
-        found = None if keeper.behind(store) else drawn(store)
+        found = None if keeper.behind(store) else _drawn(task, options, store)
         return None if not found or keeper.stale(store, found.shown) else found
 
-    if not (found := await keeper.read(drawn_if_current)):
-        await keeper.settle(options.wait, partly=True)
-        found = await keeper.read(drawn)
-    if not found or any(m.kind == "note" and m.text.startswith(found.text) for m in session.log.context.messages):
+    if found := await keeper.read(drawn_if_current):
+        return _once(task, keeper, found)
+    await keeper.settle(options.wait, partly=True)
+    return await map_if_ready(task, options)
+
+
+async def map_if_ready(task: Task, options: IndexOptions) -> str:
+    """A map of some of the source files would mislead, so until all are in, it is owed to a later step."""
+    keeper = Keeper.of(task.session)
+    found = await keeper.read(lambda store: _drawn(task, options, store))
+    task.state(Owed, Owed).map = not found and not keeper.error
+    return _once(task, keeper, found) if found else ""
+
+
+def _drawn(task: Task, options: IndexOptions, store: Store) -> Map | None:
+    tokens = min(options.map_tokens, task.model.window // 20)
+    return draw(task.session, store, task.message.text, tokens) if store.fact("usable") else None
+
+
+def _once(task: Task, keeper: Keeper, found: Map) -> str:
+    if any(m.kind == "note" and m.text.startswith(found.text) for m in task.session.log.context.messages):
         return ""
     return found.text + reread_notice(keeper, found.shown)
 

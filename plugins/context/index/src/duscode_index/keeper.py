@@ -37,7 +37,8 @@ class Keeper:
         self._paths: set[str] = set()
         self._scan = self._rebuild = self._watch = self._watch_planned = False
         self._idle: anyio.Event | None = None  # None while there is nothing to do
-        self._hurry, self._usable, self._synced = anyio.Event(), anyio.Event(), anyio.Event()
+        self._hurry, self._progressed, self._synced = anyio.Event(), anyio.Event(), anyio.Event()
+        self._usable_in: float | None = None  # seconds until the source files are in, once that can be told
         self._process: Process | None = None
         self._answer: Json = {}
         self._file = ""
@@ -110,16 +111,28 @@ class Keeper:
         self._scan |= scan
         self._rebuild |= rebuild
         if not self._idle and not self.refused:
-            self._idle, self._hurry, self._usable = anyio.Event(), anyio.Event(), anyio.Event()
+            self._idle, self._hurry = anyio.Event(), anyio.Event()
             self.checkout.spawn(self._work, self._idle)
 
     async def settle(self, seconds: float, *, partly: bool = False) -> bool:
-        """Waits for what was requested; `partly`, only until the source files are in. Says if all is done."""
-        with anyio.move_on_after(seconds):
-            if self._idle:
-                self._hurry.set()
-                await (self._usable if partly else self._idle).wait()
+        """Waits for what was requested, and says if all is done.
+
+        `partly`, only until the source files are in, or until it is plain that they will be too late.
+        """
+        with anyio.move_on_after(seconds) as patience:
+            self._hurry.set()
+            if self._idle and not partly:
+                await self._idle.wait()
+            while self._idle and partly and self._usable_in != 0:
+                if anyio.current_time() + (self._usable_in or 0) > patience.deadline:
+                    break
+                await self._progressed.wait()
         return not self._idle and not self.error
+
+    def _progress(self, usable_in: float | None) -> None:
+        self._usable_in = usable_in
+        self._progressed.set()
+        self._progressed = anyio.Event()
 
     def watch_soon(self) -> None:
         async def watch() -> None:
@@ -145,7 +158,7 @@ class Keeper:
             self._fail(str(error))
         finally:
             self._idle = None
-            self._usable.set()
+            self._progress(None)
             idle.set()
 
     async def _sync(self) -> None:
@@ -237,8 +250,7 @@ class Keeper:
             self.request(message["changed"], scan=message["scan"])
         elif "progress" in message:
             self._tell_all("indexing {:,} of {:,} files".format(*message["progress"]))
-            if message["usable"]:
-                self._usable.set()
+            self._progress(message["usableIn"])
         elif "judge" in message:
             await self._send({"secret": await self._secret(message["judge"])})
 

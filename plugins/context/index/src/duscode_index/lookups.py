@@ -101,9 +101,9 @@ class LookUps:
         holders = [store.postings(IN_NAME | term) for term in vocabulary.of(name.encode(errors="replace"))]
         ids = [entry >> 8 for entries in sorted(filter(None, holders), key=len)[:2] for entry in entries[:100]]
         query = """SELECT DISTINCT name FROM definitions WHERE kind != 'section'
-            AND (file IN (SELECT value FROM json_each(?)) OR name BETWEEN ?2 AND ?2 || 'zz') LIMIT 20000"""
+            AND (file IN (SELECT value FROM json_each(?)) OR name BETWEEN ? AND ?) LIMIT 20000"""
         matcher, close = SequenceMatcher(b=name.lower()), {}
-        for other in store.column(query, str(ids), name[:4]):
+        for other in store.column(query, str(ids), name[:4], f"{name[:4]}zz"):
             matcher.set_seq1(other.lower())
             if name.lower() in other.lower() or (matcher.quick_ratio() > 0.7 and matcher.ratio() > 0.7):
                 close[other] = matcher.ratio()
@@ -160,8 +160,8 @@ class LookUps:
             raise ToolError("Give `path` or `name`.")
         relative = self._session.checkout.relative(Path(os.path.realpath(self._session.folder / (path or name))))
         query = f"""SELECT path FROM files WHERE kind != {Kind.SECRET}
-            AND (path IN (?1, ?2) OR path BETWEEN ?1 || '/' AND ?1 || '0')"""
-        files = store.column(query, relative, path or name)
+            AND (path IN (:path, :written) OR path BETWEEN :path || '/' AND :path || '0')"""
+        files = store.column(query, path=relative, written=path or name)
         if name and (found := [s for s in self._symbols(store, name) if not path or s.path in files]):
             relations = Relations(store, self._keeper.root)
             found = [symbol for symbol in found if relations.kind(symbol.path) == Kind.SOURCE] or found
@@ -173,9 +173,9 @@ class LookUps:
         namesakes = store.column(f"SELECT path FROM files WHERE name = ? AND kind != {Kind.SECRET}", Path(path).name)
         if len(namesakes) == 1 and f"/{namesakes[0]}".endswith(f"/{path}"):
             return self._targets(store, str(self._session.checkout.root / namesakes[0]), name)
-        hint = (
-            f" Of that name: {_some(namesakes)}" if namesakes else suggest(path, store.column(query, *[_top(path)] * 2))
-        )
+        top = path.partition("/")[0]
+        hint = namesakes and f" Of that name: {_some(namesakes)}"
+        hint = hint or suggest(path, store.column(query, path=top, written=top))
         raise ToolError(f"{path} is not in the index: it is missing, ignored or outside the project.{hint}")
 
     async def related_files(self, path: str, name: str) -> str:
@@ -240,10 +240,6 @@ def _parts(written: str) -> list[str]:
     if not parts or not written.strip().isprintable():
         raise ToolError("Give a name, such as `parse` or `Parser.parse`.")
     return parts
-
-
-def _top(path: str) -> str:
-    return path.partition("/")[0]
 
 
 def _some(items: list[str], most: int = _MOST_LISTED) -> str:

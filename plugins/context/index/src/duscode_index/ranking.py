@@ -192,7 +192,7 @@ class Search:
             if self._postings(term)
         }
         best: list[dict[int, float]] = [{} for _ in views]
-        for file in self.paths:
+        for file in (file for file in self.paths if self._kinds[file] == Kind.SOURCE):
             row = self._store.execute("SELECT chunks, chunk_terms FROM contents WHERE file = ?", (file,)).fetchone()
             chunks, entries = memoryview(row[0]).cast("I"), memoryview(row[1]).cast("Q")
             damping = [1.2 * (0.4 + 0.6 * length / _USUAL_CHUNK) for length in chunks[1::2]]
@@ -212,7 +212,9 @@ class Search:
             order = nlargest(12, range(len(fit)), key=fit.__getitem__)
             self._lines[file] = list(dict.fromkeys(chunks[2 * at] for at in order if fit[at] and chunks[2 * at]))
         names = ("chunk", "chunk_title", "chunk_prose", "chunk_joined", "three_chunks")
-        return dict(zip(names, map(self._scaled, best), strict=True))
+        others = [file for file in self.paths if self._kinds[file] != Kind.SOURCE]  # which count as one chunk
+        whole = {file: (self.signals["body"].get(file, 0) + self.signals["title"].get(file, 0)) / 2 for file in others}
+        return {name: {**self._scaled(scores), **whole} for name, scores in zip(names, best, strict=True)}
 
     # Paths and imports
 

@@ -71,9 +71,9 @@ class Relations:
         query = "SELECT DISTINCT name FROM definitions WHERE file = ? AND kind != 'module' AND (owner = '' OR ?"
         query += " OR kind = 'class') AND name NOT IN ('main', 'init', '_')"
         names = store.column(query, id, language == "Go")  # where methods are spread over a package's files
-        seeing = "SELECT path FROM files WHERE language = ?1 AND (?2 OR package IS ?3 OR instr(imports, ?4)"
-        seeing += " OR substr(package, 1, length(?3) + 1) = ?3 || '.')"
-        able = set(store.column(seeing, language, visible == "project", package, f'"{package}"'))
+        seeing = """SELECT path FROM files WHERE language = :language AND (:all OR package IS :package
+            OR instr(imports, '"' || :package || '"') OR substr(package, 1, length(:package) + 1) = :package || '.')"""
+        able = set(store.column(seeing, language=language, all=visible == "project", package=package))
         candidates = sorted(able.intersection(self.holding(names)) - {path})
         pattern = word_pattern(names)
         return [other for other, text in self.texts(candidates) if pattern.search(text)]

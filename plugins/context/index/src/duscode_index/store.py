@@ -7,7 +7,7 @@ from array import array
 from enum import IntEnum
 from typing import Any
 
-FORMAT = 1
+FORMAT = 2
 SCHEMA = """
 CREATE TABLE facts (name TEXT PRIMARY KEY, value);
 CREATE TABLE files (
@@ -16,7 +16,7 @@ CREATE TABLE files (
 CREATE INDEX files_by_name ON files (name);
 CREATE INDEX files_by_package ON files (package) WHERE package IS NOT NULL;
 CREATE INDEX files_unlinked ON files (linked) WHERE linked = 0;
-CREATE TABLE contents (file INTEGER PRIMARY KEY, chunks BLOB, chunk_terms BLOB, terms BLOB);
+CREATE TABLE contents (file INTEGER PRIMARY KEY, chunks BLOB, chunk_terms BLOB, terms BLOB, counts BLOB);
 CREATE TABLE postings (term INTEGER PRIMARY KEY, files BLOB);
 CREATE TABLE definitions (
     file INTEGER, line INTEGER, name TEXT COLLATE NOCASE, owner TEXT, kind TEXT, end_line INTEGER, signature TEXT,
@@ -29,8 +29,8 @@ CREATE INDEX edges_by_target ON edges (target);
 """
 # The blobs are arrays of packed numbers, which Python reads without a loop:
 #   postings.files        file << 8 | count
-#   contents.terms        term << 8 | count
-#   contents.chunk_terms  term << 32 | chunk << 8 | count, sorted
+#   contents.terms        each term of the file, with its count at the same place in `counts`
+#   contents.chunk_terms  term << 32 | chunk << 8 | count, sorted; only source files have chunks
 #   contents.chunks       for each chunk: the line of its definition (or 0), and its length
 #   facts.shapes          for each file id: its kind, and the lengths of its body, path and names
 SHAPE = 4
@@ -78,8 +78,8 @@ class Store(sqlite3.Connection):
     def one(self, query: str, *values: object) -> Any:
         return (self.execute(query, values).fetchone() or (None,))[0]
 
-    def column(self, query: str, *values: object) -> list[Any]:
-        return [row[0] for row in self.execute(query, values)]
+    def column(self, query: str, *values: object, **named: object) -> list[Any]:
+        return [row[0] for row in self.execute(query, named or values)]
 
     def postings(self, term: int) -> "array[int]":
         return array("I", self.one("SELECT files FROM postings WHERE term = ?", term) or b"")

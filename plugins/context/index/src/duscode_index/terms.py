@@ -1,6 +1,7 @@
 """Words as search terms. A term is the checksum of a stem, so the index holds no text of a file's body."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import cache, reduce
 from operator import iadd
@@ -41,11 +42,21 @@ class Vocabulary(dict[bytes, tuple[int, ...]]):
     def parts(self, word: bytes) -> list[bytes]:
         if len(word) > _LONGEST_WORD or word[:1].isdigit():
             return []
-        if word.isalpha() and word.islower():
-            return [word] if len(word) > 1 else []
-        parts = [part.lower() for part in _PARTS.findall(word) if len(part) > 1]
-        whole = word.replace(b"_", b"").lower()
+        whole = word.replace(b"_", b"")
+        if whole.isalpha() and word.islower():  # most words, and they need no pattern
+            parts = [part for part in word.split(b"_") if len(part) > 1]
+        else:
+            parts, whole = [part.lower() for part in _PARTS.findall(word) if len(part) > 1], whole.lower()
         return parts if parts == [whole] or len(whole) < 2 else [*parts, whole]
 
     def of(self, text: bytes) -> list[int]:
         return reduce(iadd, map(self.__getitem__, words(text)), [])  # twice as quick as `chain`
+
+    def counted(self, text: bytes) -> dict[int, int]:
+        """As `Counter(self.of(text))`, but a word that is repeated is looked up once."""
+        counts: dict[int, int] = {}
+        so_far = counts.get
+        for word, count in Counter(words(text)).items():
+            for term in self[word]:
+                counts[term] = so_far(term, 0) + count
+        return counts

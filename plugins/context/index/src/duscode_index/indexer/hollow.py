@@ -1,12 +1,13 @@
-"""Blanks the bodies of Python functions that define and import nothing, since parsing them is most of the work."""
+"""Blanks the body of a Python function or class up to its first definition, since parsing it is most of the work."""
 
 import re
 
 _FUNCTION = re.compile(
-    rb"""(?x) \n(?P<indent>\ *+) (?:async\ )? def\ \w++\(
-    (?: \n (?:(?P=indent)\ .*+\n)*+ (?P=indent)\) )? [^\n#]*+ (?<=:)
-    (?P<body> (?: \n++ (?P=indent)\ ++ (?!def\b|async\ +def\b|class\b|type\ ) .++ )++ )
-    (?= \n++ (?!(?P=indent)\ ) \ *+ (?:def\ |async\ def\ |class\ |@) | \n*+\Z )"""
+    rb"""(?x) \n(?P<indent>\ *+) (?: (?:async\ )? def | class ) \ \w++
+    (?: \(\n (?:(?P=indent)\ .*+\n)*+ (?P=indent)\) )? [^\n#]*+ (?<=:)
+    (?P<body> (?= \n++ (?P<inner>(?P=indent)\ ++) )
+              (?: \n++ (?P=indent)\ ++ (?!def\b|async\ +def\b|class\b|type\ |@) .++ )++ )
+    (?= \n++ (?:(?P=inner)|(?!(?P=indent)\ )\ *+) (?:def\ |async\ def\ |class\ |@) | \n*+\Z )"""
 )
 
 
@@ -19,7 +20,7 @@ def _hollow(function: re.Match[bytes]) -> bytes:
     body = function["body"]
     code = body.lstrip()
     last_line = code.rpartition(b"\n")[2].lstrip()
-    in_doubt = body.count(b'"""') % 2 or body.count(b"'''") % 2 or last_line[:1] in b"#" or code.startswith(b"#")
+    in_doubt = body.count(b'"""') % 2 or body.count(b"'''") % 2 or last_line[:1] in b"#"
     if len(code) < 20 or in_doubt or b"import " in body:
         return function[0]
     lines = b"\n" * code.count(b"\n")

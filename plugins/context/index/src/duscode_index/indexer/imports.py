@@ -31,7 +31,8 @@ class Resolver:
         self._exists: Callable[[str], bool] = cache(lambda p: bool(store.one("SELECT 1 FROM files WHERE path = ?", p)))
         self._resolved = cache(self._resolve)
         self._python_file, self._roots_with = cache(self._find_python_file), cache(self._find_roots_with)
-        self._begins = cache(self._any_path_begins)
+        self._begins, self._starts = cache(self._any_path_begins), cache(self._find_starts)
+        self._importer = cache(self._find_importer)
         self._origins = cache(self._origin)
         self._config = cache(self._compiler_options)
         self._passed_on = cache(lambda path: json.loads(store.one("SELECT imports FROM files WHERE path = ?", path)))
@@ -42,10 +43,10 @@ class Resolver:
         for spec, members in imports.items():
             for member in members or [""]:
                 for target in self._resolved(style, place, spec, member):
-                    found |= {target, *self._origins(target, member, 3)}
+                    found.update((target,), self._origins(target, member, 3))
         return found - {path}
 
-    def _importer(self, path: str) -> tuple[str, str]:
+    def _find_importer(self, path: str) -> tuple[str, str]:
         suffix = splitext(path)[1].lower()
         style = self._languages.get(suffix, {}).get("imports", "node" if suffix in _NODE_ENDINGS else "path")
         # Only in Rust does the answer depend on more of the importer than its folder.
@@ -57,7 +58,7 @@ class Resolver:
 
     def _origin(self, path: str, name: str, depth: int) -> list[str]:
         """The files that a barrel takes `name` from."""
-        if not depth or name in ("", "*") or splitext(basename(path))[0] not in BARRELS:
+        if not depth or name in ("", "*") or path.rpartition("/")[2].rpartition(".")[0] not in BARRELS:
             return []
         found = []
         for spec, members in self._passed_on(path).items():
@@ -70,9 +71,9 @@ class Resolver:
         return found
 
     def _defining(self, name: str, package: str | None = None) -> list[str]:
-        query = "SELECT DISTINCT path FROM definitions d JOIN files ON id = file WHERE d.name = ?1 AND owner = ''"
-        query += " AND d.name = ?1 COLLATE BINARY AND (?2 IS NULL OR package = ?2)"
-        return self._store.column(query, name, package)
+        query = "SELECT DISTINCT path FROM definitions d JOIN files ON id = file WHERE d.name = :name AND owner = ''"
+        query += " AND d.name = :name COLLATE BINARY AND (:package IS NULL OR package = :package)"
+        return self._store.column(query, name=name, package=package)
 
     def _first(self, *paths: str) -> list[str]:
         return next(([path] for path in map(normpath, paths) if self._exists(path)), [])
@@ -120,19 +121,27 @@ class Resolver:
         module = spec.lstrip(".").replace(".", "/")
         if dots := len(spec) - len(spec.lstrip(".")):
             return self._python_file(join(dirname(path), *[".."] * (dots - 1), module), member)
-        roots = self._roots_with(path, module.partition("/")[0])
-        return next(filter(None, (self._python_file(join(root, module), member) for root in roots)), [])
+        for root in self._roots_with(path, module.partition("/")[0]):
+            if found := self._python_file(f"{root}/{module}" if root else module, member):
+                return found
+        return []
 
     def _find_python_file(self, module: str, member: str) -> list[str]:
-        names = [join(module, member), module] if member not in ("", "*") else [module]
-        endings = (".py", "/__init__.py", ".pyi", ".pyx")
-        return self._first(*((name.rstrip("/") or ".") + end for name in names for end in endings))
+        if member in ("", "*"):
+            endings = (".py", "/__init__.py", ".pyi", ".pyx")
+            return self._first(*((module.rstrip("/") or ".") + end for end in endings))
+        inner = normpath(f"{module or '.'}/{member}")
+        return (self._python_file(inner, "") if self._begins(inner) else []) or self._python_file(module, "")
+
+    def _find_starts(self, path: str) -> list[str]:
+        """Where an absolute import may start: beside a script, at the root, or in `src` or `lib`."""
+        loose = [folder for folder in _above(path) if not folder or not self._exists(f"{folder}/__init__.py")]
+        return [*loose, *(join(folder, "src") for folder in loose), "lib"]
 
     def _find_roots_with(self, path: str, top: str) -> list[str]:
-        """Where an absolute import may start: beside a script, at the root, in `src`, or at any top-level package."""
-        loose = [folder for folder in _above(path) if not folder or not self._exists(f"{folder}/__init__.py")]
+        """Of those places, and the folders of top-level packages, the ones that have `top`."""
         further = [] if top in stdlib_module_names else self._python_roots.get(top, [])
-        roots = dict.fromkeys([*loose, *(join(folder, "src") for folder in loose), "lib", *further])
+        roots = dict.fromkeys(self._starts(path) + further)
         return [root for root in roots if self._begins(f"{root}/{top}" if root else top)]
 
     def _any_path_begins(self, stem: str) -> bool:

@@ -1,6 +1,7 @@
 """Finds a file's definitions and imports: with tree-sitter where there is a grammar, else line by line."""
 
 import re
+from collections.abc import Iterable
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -27,6 +28,7 @@ _CREATE = re.compile(
     rb"""(?:[\w"`\[\]]+\.)*["`\[]?(?P<name>(?!on\b)\w+).*"""
 )
 _HEADING = re.compile(rb"(?m)^(?:#{1,4} +(?P<name>\S.*)|(?P<bare>[\w`].*)\n(?:={3,}|-{3,}|~{3,})\r?$)")
+_HEADING_MARK = re.compile(rb"\n(?:#|===|---|~~~)")  # ten times quicker to search for
 
 
 class Found(NamedTuple):
@@ -51,6 +53,8 @@ class Grammar:
         module, _, function = grammar.partition(":")
         language = Language(getattr(import_module(module), function or "language")())
         self._parser, self._query = Parser(language), Query(language, query)
+        labels = map(self._query.capture_name, range(self._query.capture_count))
+        self._kinds = {each: each.rpartition(".")[2] for each in labels if each.startswith(("definition.", "scope"))}
         self._is_python = module == "tree_sitter_python"
 
     def _tree(self, content: bytes) -> Node:
@@ -64,17 +68,18 @@ class Grammar:
         marked: dict[int, tuple[int, str, Node, Node, str]] = {}  # by the place of the name
         root = self._tree(content)
         for pattern, captures in QueryCursor(self._query).matches(root):
-            if "import" in captures:
-                members = imports.setdefault(_text(captures["import"][0]).strip("\"'`<>"), [])
-                members += map(_text, captures.get("member", ()))
-            elif "import.relative" in captures:
-                imports["./" + _text(captures["import.relative"][0])] = []
-            elif "package" in captures:
-                package = package or _text(captures["package"][0]).replace("\\", ".")
-            elif label := next((key for key in captures if key.startswith(("definition.", "scope"))), None):
-                name, owner = _named(captures)
-                if name and pattern < marked.get(name.start_byte, (pattern + 1,))[0]:  # the earlier pattern wins
-                    marked[name.start_byte] = pattern, label.rpartition(".")[2], captures[label][0], name, owner
+            for label in captures:
+                if kind := self._kinds.get(label):
+                    name, owner = _named(captures)
+                    if name and pattern < marked.get(name.start_byte, (pattern + 1,))[0]:  # the earlier pattern wins
+                        marked[name.start_byte] = pattern, kind, captures[label][0], name, owner
+                elif label == "import":
+                    members = imports.setdefault(_text(captures[label][0]).strip("\"'`<>"), [])
+                    members += map(_text, captures.get("member", ()))
+                elif label == "import.relative":
+                    imports["./" + _text(captures[label][0])] = []
+                elif label == "package":
+                    package = package or _text(captures[label][0]).replace("\\", ".")
         definitions = _nested(list(marked.values()), content)
         if root.has_error:  # syntax that is newer than the grammar, or an edit that is half done
             lines = {found.line for found in definitions}
@@ -98,7 +103,7 @@ def _named(captures: dict[str, list[Node]]) -> tuple[Node | None, str]:
     """The name, and its owner where that is written beside it. A C declarator wraps the name in layers."""
     owner = _text(captures["owner"][0]) if "owner" in captures else ""
     if "declarator" not in captures:
-        return next(iter(captures.get("name", ())), None), owner
+        return captures["name"][0] if "name" in captures else None, owner
     node = captures["declarator"][0]
     while node.type.endswith(("declarator", "qualified_identifier", "template_function")) and node.named_children:
         if scope := node.child_by_field_name("scope"):
@@ -125,8 +130,8 @@ def _nested(marked: list[tuple[int, str, Node, Node, str]], content: bytes) -> l
         if kind != "scope":
             signature = _signature(kind, node, name_node, content)
             local = outer_kind in CALLABLE and outer_end - outer_start < 4000
-            last_line = node.end_point.row + (node.end_point.column > 0)
-            line = name_node.start_point.row + 1
+            row, column = node.end_point
+            line, last_line = name_node.start_point.row + 1, row + (column > 0)
             found.append(Found(line, name, owner or outer_name, kind, last_line, signature, start, local))
     return found
 
@@ -136,15 +141,15 @@ def _signature(kind: str, node: Node, name: Node, content: bytes) -> str:
     start = max(content.rfind(b"\n", 0, name.start_byte) + 1, node.start_byte - 30)
     if kind in ("constant", "macro") and not node.child_by_field_name("parameters"):
         return signature(content[max(start, node.start_byte) : name.end_byte])
-    value = node.child_by_field_name("value") or node.child_by_field_name("right") or node
-    body = node.child_by_field_name("body") or value.child_by_field_name("body")
-    parameters = node.child_by_field_name("parameters")
+    if not (body := node.child_by_field_name("body")):
+        value = node.child_by_field_name("value") or node.child_by_field_name("right")
+        body = value and value.child_by_field_name("body")
     if body and body.start_byte >= name.end_byte:
         before = body.prev_sibling
         while before and before.is_extra:  # comments
             before = before.prev_sibling
         end = before.end_byte if before else body.start_byte
-    elif parameters and kind == "macro":
+    elif kind == "macro" and (parameters := node.child_by_field_name("parameters")):
         end = parameters.end_byte
     else:
         head = content[name.end_byte : min(node.end_byte, name.end_byte + 400)]
@@ -168,28 +173,31 @@ def scan_code(content: bytes) -> Parsed:
         return "type" if match["word"] in _TYPE_WORDS.split() else "function"
 
     imports: dict[str, list[str]] = {spec.decode(errors="replace"): [] for spec in _IMPORT_LINE.findall(content)}
-    return Parsed(_scan(_CODE_LINE, content, kind), imports)
+    return Parsed(_scan(_CODE_LINE.finditer(content), content, kind), imports)
 
 
 def with_statements(parsed: Parsed, content: bytes) -> Parsed:
     """SQL has more dialects than its grammar knows, so the definitions that it missed are taken by line."""
     lines = {found.line for found in parsed.definitions}
-    missed = [
-        found for found in _scan(_CREATE, content, lambda m: m["word"].lower().decode()) if found.line not in lines
-    ]
+    scanned = _scan(_CREATE.finditer(content), content, lambda match: match["word"].lower().decode())
+    missed = [found for found in scanned if found.line not in lines]
     return parsed._replace(definitions=sorted(parsed.definitions + missed))
 
 
 def scan_prose(content: bytes) -> Parsed:
-    unfenced = re.sub(rb"(?ms)^```.*?^```", lambda block: block[0].replace(b"#", b" "), content)
-    return Parsed(_scan(_HEADING, unfenced, lambda _: "section"), {})
+    if b"```" in content:
+        content = re.sub(rb"(?ms)^```.*?^```", lambda block: block[0].replace(b"#", b" "), content)
+    marks = _HEADING_MARK.finditer(content)
+    starts = {0, *(m.start() + 1 if m[0] == b"\n#" else content.rfind(b"\n", 0, m.start()) + 1 for m in marks)}
+    headings = filter(None, (_HEADING.match(content, start) for start in sorted(starts)))
+    return Parsed(_scan(headings, content, lambda _: "section"), {})
 
 
-def _scan(pattern: re.Pattern[bytes], content: bytes, kind: Any) -> list[Found]:
+def _scan(matches: Iterable[re.Match[bytes]], content: bytes, kind: Any) -> list[Found]:
     """Each definition is taken to run until the next."""
     found: list[Found] = []
     line, counted = 1, 0
-    for match in pattern.finditer(content):
+    for match in matches:
         line, counted = line + content.count(b"\n", counted, match.start()), match.start()
         if found:
             found[-1] = found[-1]._replace(end_line=line - 1)

@@ -5,19 +5,20 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
+from itertools import islice
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 
-def in_parallel(function: Callable[[T], R], items: list[T], batch: int) -> Iterator[R]:
+def in_parallel(function: Callable[[T], R], items: Iterator[T], total: int, batch: int) -> Iterator[R]:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    count = min(cores, len(items) // batch)
+    count = min(cores, total // batch)
     running: deque[Future[list[R]]] = deque()
     with ProcessPoolExecutor(count, multiprocessing.get_context("fork"), _adopt, (function,)) as pool:
-        for start in range(0, len(items), batch):
-            running.append(pool.submit(_apply, items[start : start + batch]))
+        while some := list(islice(items, batch)):
+            running.append(pool.submit(_apply, some))
             if len(running) > 16 * count:  # results must not pile up ahead of the writer
                 yield from running.popleft().result()
         while running:

@@ -5,7 +5,7 @@ import re
 import stat
 from array import array
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from posixpath import splitext
 from typing import Any, NamedTuple
@@ -37,12 +37,13 @@ class Record(NamedTuple):
     language: str = ""
     package: str | None = None
     imports: Mapping[str, list[str]] = {}
-    definitions: tuple[tuple[Any, ...], ...] = ()
+    definitions: Sequence[tuple[Any, ...]] = ()
     entries: tuple[Entry, ...] = ()
     lengths: tuple[int, int, int] = (0, 0, 0)
     chunks: bytes = b""
     chunk_terms: bytes = b""
     terms: bytes = b""
+    counts: bytes = b""
     problem: str = ""
 
 
@@ -81,7 +82,7 @@ class Reader:
             language.get("name", suffix[1:] * code),
             f"{path.rpartition('/')[0]}/" if language.get("imports") == "go" else parsed.package,
             parsed.imports,
-            tuple((*each[:5], self._masked(each.signature)) for each in parsed.definitions),
+            [(*each[:5], self._masked(each.signature)) for each in parsed.definitions],
             tuple((line, sort, self._masked(text)[:100]) for line, sort, text in found),
             *self._terms(path, content, parsed.definitions, kind),
             problem,
@@ -143,13 +144,30 @@ class Reader:
 
     def _terms(
         self, path: str, content: bytes, definitions: list[Found], kind: Kind
-    ) -> tuple[tuple[int, int, int], bytes, bytes, bytes]:
+    ) -> tuple[tuple[int, int, int], bytes, bytes, bytes, bytes]:
         if len(self._vocabulary) > _MOST_WORDS:
             self._vocabulary = Vocabulary()
-        terms_of = self._vocabulary.of
-        in_path = terms_of(splitext(path)[0].encode())
-        in_names = terms_of(" ".join(found.name for found in definitions).encode())
-        in_body: list[int] = []
+        vocabulary = self._vocabulary
+        in_path = vocabulary.of(splitext(path)[0].encode())
+        in_names = vocabulary.of(" ".join([found.name for found in definitions]).encode())
+        if kind == Kind.SOURCE:
+            counts, chunks, chunk_terms = self._by_chunk(content, definitions, in_path)
+        else:  # most of a project, and seldom on the map, so it is only counted as a whole
+            counts, chunks, chunk_terms = vocabulary.counted(content), b"", b""
+        lengths = sum(counts.values()), len(in_path), len(in_names)
+        marked = [*map(IN_PATH.__or__, in_path), *map(IN_NAME.__or__, in_names)]
+        if kind == Kind.SOURCE:
+            for double, single in set(_MESSAGE.findall(content)):
+                marked += runs(double or single)
+        counts |= Counter(marked)
+        often = list(counts.values())
+        often = [n if n < 255 else 255 for n in often] if max(often, default=0) > 255 else often
+        return lengths, chunks, chunk_terms, array("Q", list(counts)).tobytes(), bytes(often)
+
+    def _by_chunk(
+        self, content: bytes, definitions: list[Found], in_path: list[int]
+    ) -> tuple[dict[int, int], bytes, bytes]:
+        terms_of, in_body = self._vocabulary.of, list[int]()
         chunks, chunk_terms = array("I"), []
         for number, (found, text) in enumerate(_chunks(content, definitions)):
             own = terms_of(text)
@@ -158,14 +176,8 @@ class Reader:
             chunks.extend((found.line if found else 0, len(own)))
             place = number << 8
             chunk_terms += [term << 32 | place | (n if n < 255 else 255) for term, n in Counter(own).items()]
-        counts = Counter([*in_body, *map(IN_PATH.__or__, in_path), *map(IN_NAME.__or__, in_names)])
-        if kind == Kind.SOURCE:
-            for double, single in _MESSAGE.findall(content):
-                counts.update(runs(double or single))
         chunk_terms.sort()
-        terms = array("Q", [term << 8 | (n if n < 255 else 255) for term, n in counts.items()])
-        lengths = len(in_body), len(in_path), len(in_names)
-        return lengths, chunks.tobytes(), array("Q", chunk_terms).tobytes(), terms.tobytes()
+        return dict(Counter(in_body)), chunks.tobytes(), array("Q", chunk_terms).tobytes()
 
 
 def _chunks(content: bytes, definitions: list[Found]) -> Iterator[tuple[Found | None, bytes]]:
@@ -174,7 +186,7 @@ def _chunks(content: bytes, definitions: list[Found]) -> Iterator[tuple[Found | 
     for found in definitions:
         if not found.local and (found.kind not in ("constant", "macro", "prototype") or found.end_line > found.line):
             start = content.rfind(b"\n", 0, found.start) + 1
-            while start and found.kind != "section":
+            while start:
                 above = content.rfind(b"\n", 0, start - 1) + 1
                 if above in cuts or not content[above:start].lstrip().startswith(_PREAMBLE):
                     break

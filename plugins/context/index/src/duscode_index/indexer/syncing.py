@@ -21,6 +21,7 @@ from duscode_index.store import Kind, Store, connect, stamp
 Json = dict[str, Any]
 _WORTH_A_POOL = 60  # files
 _BATCH = 24  # files that a process of the pool takes at a time
+_JUDGED = 400  # files that the engine is asked about at a time
 
 
 def _lock(path: str, until: ExitStack) -> None:
@@ -135,32 +136,40 @@ class Syncer:
         kinds = {path: self._reader.kind(path) for path in due}
         due.sort(key=kinds.__getitem__)  # source first, for the task that cannot wait for the rest
         sources = sum(kind == Kind.SOURCE for kind in kinds.values())
-        secret = self._secret(due) if due else []
         self._unlink(store, [path for path in due if path not in known], [*due, *gone])
-        kinds |= dict.fromkeys(secret, Kind.SECRET)
-        jobs = [Job(path, kinds[path], known[path][1] if path in known else None) for path in due]
         started = committed = time.monotonic()
-        for done, record in enumerate(self._read(jobs), 1):
+        for done, record in enumerate(self._read(self._jobs(due, kinds, known), len(due)), 1):
             writer.put(record)
             changed += [record.path] * (record.kind is not None)
             problems.add(record.problem)
             # Ever rarer, since each commit rewrites the postings of common terms.
-            overdue = time.monotonic() - committed > max(0.4, (committed - started) / 2)
-            if overdue or (done == sources and len(jobs) - done > 10 * _WORTH_A_POOL):
+            overdue = time.monotonic() - committed > max(0.4, 1.5 * (committed - started))
+            if overdue or (done == sources and len(due) - done > 10 * _WORTH_A_POOL):
+                if done >= sources:
+                    store.set_fact("usable", True)
                 writer.commit()
                 committed = time.monotonic()
-                self._tell({"progress": [done, len(jobs)], "usable": done >= sources})
+                usable_in = max(0, sources - done) * (committed - started) / done
+                self._tell({"progress": [done, len(due)], "usableIn": usable_in})
         if due or gone:
             writer.commit()
         return changed, sorted(problems - {""})
 
-    def _read(self, jobs: list[Job]) -> Iterator[Record]:
-        if len(jobs) < _WORTH_A_POOL:
-            yield from map(self._reader.read, jobs)
-            return
+    def _jobs(self, due: list[str], kinds: dict[str, Kind], known: Json) -> Iterator[Job]:
+        """The engine says which are secret, some at a time, so that the first are read meanwhile."""
+        for start in range(0, len(due), _JUDGED):
+            secret = set(self._secret(some := due[start : start + _JUDGED]))
+            for path in some:
+                yield Job(
+                    path, Kind.SECRET if path in secret else kinds[path], known[path][1] if path in known else None
+                )
+
+    def _read(self, jobs: Iterator[Job], count: int) -> Iterator[Record]:
+        if count < _WORTH_A_POOL:
+            return map(self._reader.read, jobs)
         from duscode_index.indexer.pool import in_parallel
 
-        yield from in_parallel(self._reader.read, jobs, _BATCH)
+        return in_parallel(self._reader.read, jobs, count, _BATCH)
 
     def _unlink(self, store: Store, added: list[str], touched: list[str]) -> None:
         """Marks the files whose imports may now lead elsewhere."""
@@ -187,6 +196,7 @@ class Syncer:
                 store.set_fact("recent", self.lister.recent(present))
                 store.set_fact("outline", summary.outline(store))
             store.set_fact("probes", summary.probes(store, self._root, before))
+            store.set_fact("usable", True)
             store.set_fact("complete", True)
             prune(dirname(self._file))
         else:

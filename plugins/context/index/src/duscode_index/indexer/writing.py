@@ -5,7 +5,9 @@ import os
 import sqlite3
 from array import array
 from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import closing, suppress
+from functools import partial
 from posixpath import basename
 
 from duscode_index.indexer.reading import Record
@@ -63,7 +65,7 @@ class Writer:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._shapes = array("I", store.fact("shapes", b""))
-        self._added: defaultdict[int, list[int]] = defaultdict(list)
+        self._added: defaultdict[int, array[int]] = defaultdict(partial(array, "I"))
         self._removed: defaultdict[int, set[int]] = defaultdict(set)
 
     def put(self, record: Record) -> None:
@@ -71,7 +73,7 @@ class Writer:
         if record.kind is None:
             store.execute("UPDATE files SET stamp = ? WHERE path = ?", (record.stamp, record.path))
             return
-        imports = json.dumps(record.imports)
+        imports = json.dumps(record.imports) if record.imports else "{}"
         known = store.execute("SELECT id, linked AND imports = ? FROM files WHERE path = ?", (imports, record.path))
         id, linked = known.fetchone() or (None, not record.imports)
         if id and not linked:  # its importers may take names through it
@@ -81,16 +83,22 @@ class Writer:
         named = (id, record.path, basename(record.path), int(record.kind), record.language, record.package)
         row = (*named, record.stamp, record.digest, imports, linked)
         id = store.execute("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row).lastrowid or 0
-        store.execute("INSERT INTO contents VALUES (?, ?, ?, ?)", (id, record.chunks, record.chunk_terms, record.terms))
-        store.executemany(f"INSERT OR IGNORE INTO definitions VALUES ({id}, ?, ?, ?, ?, ?, ?)", record.definitions)
-        store.executemany(f"INSERT INTO entries VALUES ({id}, ?, ?, ?)", record.entries)
+        contents = (id, record.chunks, record.chunk_terms, record.terms, record.counts)
+        store.execute("INSERT INTO contents VALUES (?, ?, ?, ?, ?)", contents)
+        if record.definitions:  # one text for all files, so that SQLite compiles it once
+            rows = map((id,).__add__, record.definitions)
+            store.executemany("INSERT OR IGNORE INTO definitions VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
+        for entry in record.entries:
+            store.execute("INSERT INTO entries VALUES (?, ?, ?, ?)", (id, *entry))
         self._shape(id, record.kind, *record.lengths)
-        new = array("Q", record.terms)
-        added, file = self._added, id << 8
-        for entry in set(new) - old if old else new:
-            added[entry >> 8].append(file | entry & 255)
+        new: Iterable[tuple[int, int]] = zip(array("Q", record.terms), record.counts, strict=True)
         if old:
-            self._forget(id, old.difference(new))
+            new = set(new)
+            self._forget(id, old - new)
+            new -= old
+        added, file = self._added, id << 8
+        for term, count in new:
+            added[term].append(file | count)
 
     def remove(self, path: str) -> None:
         """Edges to it stay, since its importers are what its removal breaks."""
@@ -100,15 +108,17 @@ class Writer:
             self._store.execute("DELETE FROM edges WHERE source = ?", (id,))
             self._shape(id, 0, 0, 0, 0)
 
-    def _clear(self, id: int) -> set[int]:
-        terms = set(array("Q", self._store.one("SELECT terms FROM contents WHERE file = ?", id)))
+    def _clear(self, id: int) -> set[tuple[int, int]]:
+        """Returns the terms that it had, with their counts."""
+        row = self._store.execute("SELECT terms, counts FROM contents WHERE file = ?", (id,)).fetchone()
+        terms, counts = row or (b"", b"")
         for table in ("contents", "definitions", "entries"):
             self._store.execute(f"DELETE FROM {table} WHERE file = ?", (id,))
-        return terms
+        return set(zip(array("Q", terms), counts, strict=True))
 
-    def _forget(self, id: int, terms: set[int]) -> None:
-        for entry in terms:
-            self._removed[entry >> 8].add(id << 8 | entry & 255)
+    def _forget(self, id: int, terms: set[tuple[int, int]]) -> None:
+        for term, count in terms:
+            self._removed[term].add(id << 8 | count)
 
     def _shape(self, id: int, *values: int) -> None:
         self._shapes.extend([0] * (SHAPE * (id + 1) - len(self._shapes)))
@@ -117,12 +127,19 @@ class Writer:
     def commit(self) -> None:
         store = self._store
         for term, gone in self._removed.items():
-            if kept := array("I", [entry for entry in store.postings(term) if entry not in gone]):
-                store.execute("UPDATE postings SET files = ? WHERE term = ?", (kept.tobytes(), term))
+            kept = store.postings(term)
+            if len(gone) == 1:  # the usual case, without a loop over what may be thousands
+                kept.remove(*gone)
+            else:
+                kept = array("I", [entry for entry in kept if entry not in gone])
+            if kept:
+                store.execute("UPDATE postings SET files = ? WHERE term = ?", (kept, term))
             else:
                 store.execute("DELETE FROM postings WHERE term = ?", (term,))
-        append = "INSERT INTO postings VALUES (?, ?) ON CONFLICT DO UPDATE SET files = CAST(files || ?2 AS BLOB)"
-        store.executemany(append, ((term, array("I", self._added[term]).tobytes()) for term in sorted(self._added)))
+        append = """INSERT INTO postings VALUES (?, ?)
+            ON CONFLICT DO UPDATE SET files = CAST(files || excluded.files AS BLOB)"""
+        terms = sorted(self._added)
+        store.executemany(append, zip(terms, map(bytearray, map(self._added.__getitem__, terms)), strict=True))
         store.set_fact("shapes", self._shapes.tobytes())
         store.commit()
         self._added.clear()
