@@ -10,3 +10,9 @@ def test_a_commands_help_lists_those_under_it(dus):
 def test_trust_prints_data(dus):
     dus.write(".duscode/config.json", "{}")
     assert json.loads(dus.cli("trust", "--yes", "--json").stdout) == {"trusted": [".duscode/config.json"]}
+
+
+def test_help_before_a_commands_name_is_no_prompt(dus):
+    dus.use("memory", "headless")
+    for name in ("run", "memory add"):
+        assert dus.cli("help", *name.split()).stdout.startswith(f"usage: dus {name} ")

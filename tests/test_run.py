@@ -178,3 +178,10 @@ def test_ctrl_c_still_ends_the_json_with_its_report(dus, moment):
     process.send_signal(signal.SIGINT)
     report = json.loads(process.stdout.readlines()[-1])
     assert (process.wait(60), report["type"], report["outcome"]) == (130, "task.ended", "stopped")
+
+
+def test_a_failed_reply_is_told_once_with_its_cause(dus):
+    dus.server.script("", "Hello", Raw.json({"error": {"message": "No such key"}}, 401))
+    assert dus.cli("run", "-m", "custom/m", "Hi").stderr.count("reply was empty") == 1
+    [line] = dus.cli("run", "-m", "custom/m", "Hi").stderr.splitlines()
+    assert "No such key" in line

@@ -23,6 +23,11 @@ async def run_command(
     opened = await client.request("session/open", **opening)
     commands = await client.request("command/list", session=opened["session"])
     first_words = {command["name"].split()[0] for command in commands}
+    if words[0] == "help" and " ".join(words[1:]) in {*uis, *first_words, *(c["name"] for c in commands)} - {""}:
+        from duscode._kernel.cli import execute
+
+        await _leave(client, opened)
+        return await execute(engine, terminal, [*words[1:], "--help"])
     if words[0] not in first_words:
         if terminal.remote and terminal.declined:
             raise HandBack

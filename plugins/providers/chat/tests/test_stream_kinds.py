@@ -236,6 +236,9 @@ STREAMS = {
     "cut done after finish": ([text("hi"), STOP, "data: [DO"], ("hi", [])),
     "cut error after finish": ([text("hi"), STOP, 'data: {"error":{"mess'], None),
     "separators": ([text("a\u2028b\u2029c\x85d"), STOP], ("a\u2028b\u2029c\x85d", [])),
+    "call as text": ([text('Look:\n<tool_call>\n{"name": "now"}\n</tool_call>\n'), STOP], None),
+    "call as xml": ([text("<function=now>\n</function>"), STOP], None),
+    "call quoted": ([text("```\n<tool_call>x</tool_call>\n```"), STOP], ("```\n<tool_call>x</tool_call>\n```", [])),
     "text length": ([text("hi", "length"), DONE], ("hi", [])),
     "spaces": ([text(" hi\n"), part("echo", A, "stop", index=0, id="1")], (" hi\n", [ECHO_A])),
 }

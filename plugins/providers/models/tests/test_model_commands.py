@@ -132,3 +132,15 @@ def test_with_nothing_set_up_and_no_terminal(dus):
 def test_a_provider_with_a_key_comes_before_one_with_only_an_address(dus):
     dus.env |= {"ANTHROPIC_BASE_URL": dus.server.url, "DEEPSEEK_BASE_URL": dus.server.url, "DEEPSEEK_API_KEY": KEY}
     assert dus.command("models current")["data"]["model"] == "deepseek/deepseek-flash"
+
+
+def test_a_local_model_is_chosen_by_its_name_alone(dus):
+    dus.configure(providers={"custom": {"baseUrl": f"{dus.server.url}/v1"}})
+    dus.command("models use two")
+    assert saved(dus)["model"] == "custom/two"
+
+
+def test_providers_that_are_not_set_up_keep_their_order(dus):
+    dus.use("responses")
+    names = [row["name"] for row in dus.command("providers")["data"]["providers"]]
+    assert names.index("anthropic") < names.index("openai") < names.index("deepseek")

@@ -44,7 +44,7 @@ async def _parts(session: Session, model: Model) -> Counter[str]:
         "user": "Your messages",
         "reply": "Replies",
         "result": "Results of calls",
-        "note": "Notes: map, memory, rules",
+        "note": "Map and other notes",
     }
     for message in context.messages:
         attached = estimate(message) - estimate(message.text) if isinstance(message, User) else 0

@@ -11,6 +11,7 @@ from duscode_chat.inline import InlineThinking
 
 _FAILED = ("error", "insufficient_system_resource", "abort", "network_error")
 _OPENING = re.compile(r'\s*\{\s*(["}]|$)')  # of an object; braces in a string are rarely followed so
+_CALL_START, _CALL_ENDS = re.compile("^<(tool_call>|function=)", re.MULTILINE), ("</tool_call>", "</function>")
 
 
 @dataclass
@@ -156,7 +157,11 @@ class ChatAssembler(Assembler):
             self._opaque["call_extras"] = [draft.extra for draft in self._drafts]
         cut = self.stop == "length"
         calls = [self.call(draft.id, draft.name, "".join(draft.pieces), cut) for draft in self._drafts]
-        return self.whole(calls, cut, self._opaque)
+        reply = self.whole(calls, cut, self._opaque)
+        if not calls and reply.text.rstrip().endswith(_CALL_ENDS) and _CALL_START.search(reply.text):
+            advice = "If that goes on, switch on the server's tool-call parser, or choose another model"
+            raise ProviderError(f"A call came as text, not as a tool call, so it did not run. {advice}.", "malformed")
+        return reply
 
 
 def _is_cut_trailer(data: str) -> bool:

@@ -180,8 +180,17 @@ async def ask_model(session: Session, found: list[Listing], automatic: str) -> s
     return (answer.option or None) if answer else None
 
 
+async def _in_full(session: Session, name: str) -> str:
+    """For a model's name alone, asks the providers whose lists are not kept or not yet known."""
+    if "/" in name or name in ("auto", *TIERS, *session.models.providers()):
+        return name
+    asked = [p for p in usable(session) if isinstance(p, Endpoint) and (p.local or not p.known.names())]
+    found = [model.id for listing in await listings(session, asked) for model in listing.models if model.name == name]
+    return found[0] if len(found) == 1 else name
+
+
 async def _switch(session: Session, args: Switch) -> Output:
-    id = _checked(session, args.model, loosely=True) if args.model else None
+    id = _checked(session, await _in_full(session, args.model.strip()), loosely=True) if args.model else None
     if not id and (session.attended or session.owner):
         found = [listing for listing in await listings(session, usable(session)) if listing.models]
         id = await ask_model(session, found, "auto")

@@ -15,10 +15,18 @@ class Listing(NamedTuple):
     problem: str = ""
 
 
+def ranked(session: Session) -> list[Provider]:
+    """Those that are set up come first; the others keep the order that they would then have."""
+
+    def rank(provider: Provider) -> tuple[int, int]:
+        return provider.preference, provider.vendor.preference if isinstance(provider, Endpoint) else 0
+
+    return sorted(session.models.providers().values(), key=rank)
+
+
 def usable(session: Session) -> list[Provider]:
     """Those that are set up, and the one that looks for a local server."""
-    providers = sorted(session.models.providers().values(), key=lambda provider: provider.preference)
-    return [provider for provider in providers if provider.ready or provider.discovers]
+    return [provider for provider in ranked(session) if provider.ready or provider.discovers]
 
 
 async def listings(session: Session, providers: Iterable[Provider]) -> list[Listing]:

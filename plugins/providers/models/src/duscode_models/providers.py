@@ -24,7 +24,7 @@ from duscode.api import (
     suggest,
 )
 from duscode.endpoints import Endpoint, address
-from duscode_models.listing import listings, usable
+from duscode_models.listing import listings, ranked, usable
 from duscode_models.saving import save
 
 
@@ -69,7 +69,7 @@ def _described(provider: Provider) -> dict[str, Any]:
 
 
 async def _list(session: Session, args: Args) -> Output:
-    providers = sorted(session.models.providers().values(), key=lambda provider: provider.preference)
+    providers = ranked(session)
     saved = session.settings(CoreSettings).providers
     data: list[dict[str, Any]] = [_described(provider) | {"saved": provider.name in saved} for provider in providers]
     rows = []

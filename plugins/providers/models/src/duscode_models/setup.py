@@ -3,7 +3,7 @@
 from duscode.api import Args, Asked, Command, Option, Output, Provider, Session, Text, UsageError
 from duscode.endpoints import Endpoint, address
 from duscode_models.choosing import ask_model
-from duscode_models.listing import Listing, listings
+from duscode_models.listing import Listing, listings, ranked
 from duscode_models.providers import ask_key, key_settings
 from duscode_models.saving import save
 
@@ -14,7 +14,7 @@ async def _setup(session: Session, args: Args) -> Output:
     if not session.attended:
         ways = "Set a key such as ANTHROPIC_API_KEY, or use `dus providers add` and `dus models use`."
         raise UsageError(f"There is no terminal to ask on. {ways}")
-    providers = sorted(session.models.providers().values(), key=lambda provider: provider.preference)
+    providers = ranked(session)
     local = [found for found in await listings(session, [p for p in providers if p.discovers]) if found.models]
     options = [
         Option(id=_FOUND, label="The local server that is running", detail=found.models[0].name, recommended=True)
@@ -36,7 +36,9 @@ async def _setup(session: Session, args: Args) -> Output:
 
 
 def _state(provider: Provider) -> str:
-    return "set up" if provider.ready else "needs an API key" if provider.tiers else "any OpenAI-compatible address"
+    if provider.ready:
+        return "set up"
+    return "needs an API key" if provider.tiers else "Ollama, llama.cpp or any OpenAI-compatible address"
 
 
 async def _connect(session: Session, name: str) -> Listing | None:

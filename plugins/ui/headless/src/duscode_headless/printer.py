@@ -12,10 +12,16 @@ class Printer:
     def __init__(self, terminal: Terminal) -> None:
         self._terminal = terminal
         self._mid_line = False
+        self._failure = ""  # told only if the task goes on, since its report gives it otherwise
 
     async def print(self, events: list[dict[str, Any]]) -> None:
         terminal = self._terminal
         for event in events:
+            if self._failure and event["type"] in ("text.streamed", "step.ended"):
+                await terminal.say(f"✗ {self._failure}")
+                self._failure = ""
+            if event["type"] in ("step.ended", "task.ended"):
+                self._failure = event.get("error") or ""
             if event["type"] == "text.streamed":
                 self._mid_line = not event["text"].endswith("\n")
                 await terminal.write(terminal.stdout, printable(event["text"]))
@@ -43,8 +49,6 @@ def _progress(event: dict[str, Any]) -> str:
             return _one_line(f"✗ {event['name']}: {lines[-1 if 'exit_code' in event['data'] else 0]}")
         case {"type": "request.retried"}:
             return f"{event['reason']} Trying again in {event['wait']:g} s (Ctrl-C stops)."
-        case {"type": "step.ended", "error": str()}:
-            return "✗ The model's reply failed."
         case {"type": "notice.given"}:
             return str(event["text"])
         case {"type": "messages.returned"}:

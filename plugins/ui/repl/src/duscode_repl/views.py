@@ -36,6 +36,8 @@ def view_lines(view: Json, width: int, unfold: bool = False) -> list[Line]:
             lines = [line for part in view["body"] for line in view_lines(part, width - 2, unfold)]
             offered: list[list[Line]] = [
                 [[(ACCENT, f"/{a['command']}")], [("", a["label"]), (DIM, a["detail"] and f" · {a['detail']}")]]
+                if not (a["detail"] and a["command"].endswith(f" {a['label']}"))
+                else [[(ACCENT, f"/{a['command']}")], [("", a["detail"])]]
                 for a in view["actions"]
             ]
             lines += table_lines([], offered, width - 2) if offered else []
