@@ -71,12 +71,12 @@ Effect = Read | Write | Run | Reach | Act | Unknown
 
 def only_reads(effects: Iterable[Effect]) -> bool:
     """Whether these effects are sure to change nothing."""
-    return all(
-        isinstance(effect, Read | Reach)
-        or (isinstance(effect, Run) and effect.extent == "reads")
-        or (isinstance(effect, Unknown) and effect.hides == "read")
-        for effect in effects
-    )
+    for effect in effects:
+        match effect:
+            case Read() | Reach() | Run(extent="reads") | Unknown(hides="read"):
+                continue
+        return False
+    return True
 
 
 @dataclass(frozen=True)

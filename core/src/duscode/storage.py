@@ -14,7 +14,7 @@ from duscode.errors import UsageError
 
 def write_atomically(path: Path, content: bytes, *, private: bool = False, sync: bool = True) -> None:
     """Replaces what `path` points to. A symlink stays one, and an existing file keeps its mode and owner."""
-    target = os.path.realpath(path)
+    target = os.path.realpath(path) if os.path.islink(path) else os.path.join(os.curdir, path)
     folder = os.path.dirname(target)
     try:
         old = os.stat(target)

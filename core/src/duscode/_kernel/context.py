@@ -64,8 +64,10 @@ class Context:
     def settle(self) -> None:
         """Gives each open call exactly one result, in the order of the calls."""
         for call in self._open:
-            lost = Result(id=self.messages[-1].id, text=_LOST, status="stopped", call=call.id, name=call.name)
-            self._append(self._results.get(call.id) or lost)
+            self._append(
+                self._results.get(call.id)
+                or Result(id=self.messages[-1].id, text=_LOST, status="stopped", call=call.id, name=call.name)
+            )
         for note in self._deferred:
             self._append(note)
         self._open, self._results, self._deferred = [], {}, []

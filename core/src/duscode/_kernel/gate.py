@@ -25,6 +25,7 @@ from duscode.messages import Result
 from duscode.tools import Call, Tool
 
 _MOST_REASONS = 6
+_ANSWERS = (Allow, Confirm, Deny, type(None))
 
 
 async def decide(call: Call) -> Decision:
@@ -36,9 +37,10 @@ async def decide(call: Call) -> Decision:
         answered = len(rulings)
         for plugin, rule in rules:
             try:
-                verdict = rule(effect, call)
+                if (verdict := rule(effect, call)) is None:
+                    continue
                 verdict = await verdict if isawaitable(verdict) else verdict
-                if not isinstance(verdict, Allow | Confirm | Deny | None):
+                if not isinstance(verdict, _ANSWERS):
                     raise TypeError(f"a rule answered {verdict!r}")
             except Exception as error:
                 session.hooks.crashed(plugin, error)

@@ -37,6 +37,7 @@ class Pending:
     editing: bool = False
     locks: Locks | None = None
     taken: list[Target] = field(default_factory=list)  # new claims, to give back if the edit fails
+    presumed: list[str] = field(default_factory=list)  # recorded as changed, to take back if the edit fails
     written: dict[str, bytes | None] = field(default_factory=dict)  # files that a command names, as they were
     watched: dict[str, tuple[tuple[int, int], bytes | None]] | None = None
 
@@ -121,6 +122,9 @@ async def _claim_for_edit(member: Member, call: Call, writes: list[Write], pendi
         if not seat.has_company:
             for name in names:
                 _claim_roughly(member, name, None if name in member.originals else read(member.root / name))
+            # Now, since a transaction after the edit would cost as much again.
+            new = (name for name in names if name not in member.recorded)
+            pending.presumed = [name for name in new if member.board.add_changes(seat.id, seat.party, [name])]
             return None
     await refine(member)
     targets = await _edited(member, call, writes)
@@ -261,6 +265,9 @@ async def after(call: Call) -> list[Note]:
         pending.locks.release(later="job" in result.data)
     if pending.taken and not call.changed:
         member.seat.release(pending.taken)
+    for name in set(pending.presumed).difference(call.task.files if call.task else ()):
+        with member.seat.acting():
+            member.board.change("DELETE FROM changes WHERE member=? AND path=?", member.seat.id, name)
     if result.status not in ("ok", "error", "stopped"):
         return []
     if _git_does(call, _BRINGS_IN) or call.name in ("merge", "update_branch"):
@@ -281,15 +288,16 @@ async def after(call: Call) -> list[Note]:
         if read(member.root / name) != original and (name in changed or name in member.recorded):
             _claim_roughly(member, name, original)
     if changed:
-        notes += await _record(member, sorted(changed))
+        notes += await _record(member, sorted(changed), pending.presumed)
     return notes
 
 
-async def _record(member: Member, changed: list[str]) -> list[Note]:
+async def _record(member: Member, changed: list[str], presumed: list[str]) -> list[Note]:
     member.recorded.update(changed)
     seat = member.seat
-    with seat.acting():
-        member.board.add_changes(seat.id, seat.party, changed)
+    if further := [name for name in changed if name not in presumed]:
+        with seat.acting():
+            member.board.add_changes(seat.id, seat.party, further)
     if not (member.behind or member.knows_of_others):
         return []
     from duscode_team.clashes import warnings

@@ -124,9 +124,10 @@ class Board:
         query = "INSERT INTO messages(kind, sender, recipient, text, time) VALUES(?,?,?,?,?)"
         self.change(query, kind, sender, recipient, text, time.time())
 
-    def add_changes(self, member: str, party: str, paths: Sequence[str]) -> None:
+    def add_changes(self, member: str, party: str, paths: Sequence[str]) -> int:
+        """Returns how many were new."""
         rows = (_storable((member, party, path, time.time())) for path in paths[:MOST_CHANGES])
-        self.db.executemany("INSERT OR IGNORE INTO changes VALUES(?,?,?,?)", rows)
+        return self.db.executemany("INSERT OR IGNORE INTO changes VALUES(?,?,?,?)", rows).rowcount
 
     # Who is there
 

@@ -51,16 +51,24 @@ class Seat:
         self.board, self.id, self._leader = board, id, leader
         self.party: str = leader.party if leader else id
         self._mark: int | None = None
+        self._acting = False
         self._described: dict[str, Any] = {}
 
     @contextmanager
     def acting(self) -> Iterator[None]:
         """A transaction that shows the member to be alive, and lets it in again if it was given up."""
+        if self._acting:
+            yield
+            return
         with self.board.transaction():
             if self._leader:
                 self._leader._appear()
             self._appear()
-            yield
+            self._acting = True
+            try:
+                yield
+            finally:
+                self._acting = False
 
     def _appear(self) -> None:
         board, now = self.board, time.time()

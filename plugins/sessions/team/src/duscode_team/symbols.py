@@ -1,6 +1,7 @@
 """Which definitions a change touches."""
 
 import re
+import stat
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -113,7 +114,7 @@ async def changed_targets(session: Session, path: str, original: bytes | None) -
 def read(path: Path) -> bytes | None:
     """None for what is absent, too large or no ordinary file."""
     with suppress(OSError):
-        if path.is_file() and path.stat().st_size <= MAX_BYTES:
+        if stat.S_ISREG((status := path.stat()).st_mode) and status.st_size <= MAX_BYTES:
             return path.read_bytes()
     return None
 

@@ -187,11 +187,13 @@ class Recorder:
 
     async def _prepare(self) -> None:
         """A command or a check follows nearly every edit, so its snapshot is taken while the model thinks."""
-        await anyio.sleep(_HEAD_START)
-        async with self._lock:
-            if not (self._prepared or self.store.private or too_wide(self.store)):
-                with suppress(DusError, OSError):  # the command meets it again, and says so
-                    self._prepared = await self._scan()
+        if self.store.private or too_wide(self.store):
+            return
+        with suppress(DusError, OSError):  # the command meets it again, and says so
+            await self.store.staged()  # which also spares further edits their question to git
+            await anyio.sleep(_HEAD_START)
+            async with self._lock:
+                self._prepared = self._prepared or await self._scan()
 
     async def _keep_up(self, tree: "Tree", record: Record) -> None:
         """Empties the kernel's queue, and leaves a sign of life that tells after a crash how far a command got."""
@@ -229,7 +231,9 @@ class Recorder:
 
     async def follows(self, path: str) -> bool:
         """Whether git does not ignore it, by the rules of the repository that holds it."""
-        if path not in self._followed:
+        if path not in self._followed and self.store.staged_blob(path):
+            self._followed[path] = True
+        elif path not in self._followed:
             parts = path.split("/")
             folders = (Path(self.root, *parts[:n]) for n in range(len(parts) - 1, 0, -1))
             nested = next((folder for folder in folders if os.path.lexists(folder / ".git")), None)
@@ -285,10 +289,10 @@ def _by_reason(left_out: dict[str, str]) -> str:
 
 
 async def save_version(store: Store, path: str, most_mb: float) -> str:
-    place = f"{store.root}/{path}"
+    place, staged = f"{store.root}/{path}", store.staged_blob(path)
 
     def save() -> str:
-        return f"{status.st_mode:o}:{store.put(read_entry(place, status), status.st_mode)}"
+        return f"{status.st_mode:o}:{store.put(read_entry(place, status), status.st_mode, stored=staged)}"
 
     try:
         status = os.lstat(place)

@@ -18,7 +18,7 @@ import anyio
 
 from duscode.api import DusError, Session
 from duscode.git import git
-from duscode_undo.listings import Listings, Staged, lies_below
+from duscode_undo.listings import Listings, Staged, lies_below, split
 
 ABSENT = ""
 _MOST_REMOVED = 5000  # git shifts its whole index for each entry removed, so past this an empty one is quicker
@@ -99,6 +99,8 @@ class Store:
         wide = config.is_file() and re.search(rb"(?i)objectformat\s*=\s*sha256", config.read_bytes())
         self._hash = hashlib.sha256 if wide else hashlib.sha1
         self._objects = f"{self.git_dir}/objects"
+        self._staged = Staged()
+        self._entries: dict[str, dict[str, str]] = {}  # of `_staged`, for the folders that were asked about
 
     async def git(self, *args: str, stdin: bytes = b"", index: Path | None = None) -> bytes:
         env = self.env | ({"GIT_INDEX_FILE": str(index)} if index else {})
@@ -118,10 +120,10 @@ class Store:
             return False
         return True
 
-    def put(self, content: bytes, mode: int = 0o444, kind: bytes = b"blob") -> str:
-        """The object can be read only by those who may read a file of this `mode`."""
+    def put(self, content: bytes, mode: int = 0o444, kind: bytes = b"blob", stored: str = "") -> str:
+        """The object can be read only by those who may read a file of this `mode`. git is known to have `stored`."""
         id = self.id_of(content, kind)
-        if self.has_loose(id):
+        if id == stored or self.has_loose(id):
             return id
         folder = f"{self._objects}/{id[:2]}"
         draft = f"{folder}/tmp_obj_{os.urandom(6).hex()}"
@@ -166,7 +168,19 @@ class Store:
     async def staged(self) -> Staged:
         if not (stamp := self._index_stamp()):
             return Staged()
-        return await anyio.to_thread.run_sync(Staged, await self.git("ls-files", "--stage", "-z"), stamp)
+        if stamp != self._staged.stamp:
+            listing = await self.git("ls-files", "--stage", "-z")
+            self._staged, self._entries = await anyio.to_thread.run_sync(Staged, listing, stamp), {}
+        return self._staged
+
+    def staged_blob(self, path: str) -> str:
+        """What the user's index holds for a file. Empty too when it has changed since `staged`, as this asks no git."""
+        if not self._staged.stamp or self._staged.stamp != self._index_stamp():
+            return ""
+        folder, name = split(path)
+        if folder not in self._entries:
+            self._entries[folder] = self._staged.get(folder)
+        return self._entries[folder].get(name, "")[7:-2]
 
     async def write_tree(self, files: Listings, staged: Staged, unseen: Collection[str]) -> str:
         """Starts from a copy of the user's index, whose cached trees spare most of the work.

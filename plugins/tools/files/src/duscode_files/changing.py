@@ -46,6 +46,11 @@ def decode(content: bytes) -> str:
     return content.decode(errors="surrogateescape")  # so that bytes in other encodings come back unchanged
 
 
+def _judged(call: Call) -> Path:
+    """The very file that the gate was shown, wherever a link has been pointed since."""
+    return next(effect.path for effect in call.effects if isinstance(effect, Write))
+
+
 class Changer(Tool[A]):
     """A tool that works out a file's new text. Checking, previewing and saving it are the same for all."""
 
@@ -87,7 +92,7 @@ class EditFile(Changer[EditArgs]):
     description = "Replace old_text, which must match one place in the file, with new_text."
 
     async def propose(self, args: EditArgs, call: Call) -> Change:
-        path = call.path(args.path)
+        path = _judged(call)
         content = load(path, args.path)
         refuse_binary(content, args.path)
         Seen.of(call).check(path, content, args.path)
@@ -103,7 +108,7 @@ class WriteFile(Changer[WriteArgs]):
     description = "Create a file, or replace all of one that you have read."
 
     async def propose(self, args: WriteArgs, call: Call) -> Change:
-        path, after = call.path(args.path), args.content
+        path, after = _judged(call), args.content
         if args.path.endswith("/"):
             raise ToolError(f"{args.path} names a folder. Write a file in it, which makes the folder too.")
         if not os.path.lexists(path):
