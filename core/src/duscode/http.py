@@ -118,7 +118,6 @@ async def open_response(
 
     timeout = {"connect": min(silence, 15), "read": silence, "write": silence, "pool": None}
     sent = {"user-agent": "duscode", "content-type": "application/json", **headers}
-    place = re.sub(r"//[^/]*@|\?.*", lambda found: "//" * found[0].startswith("//"), url)  # no credentials
     try:
         shared = session.engine.state(_Connections, connections)
         request = httpx.Request(
@@ -141,19 +140,26 @@ async def open_response(
         httpx.LocalProtocolError,
         UnicodeEncodeError,
     ) as error:
-        raise ProviderError(f"Cannot send to '{place}'. Check its http:// or https://, and the key.") from error
+        raise ProviderError(f"Cannot send to '{_shown(url)}'. Check its http:// or https://, and the key.") from error
     except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
         if "CERTIFICATE" in str(error):
             advice = "If a private authority signed it, name that one's PEM file in SSL_CERT_FILE or `caBundle`."
-            raise ProviderError(f"The certificate of {place} is not trusted ({error}). {advice}") from error
+            raise ProviderError(f"The certificate of {_shown(url)} is not trusted ({error}). {advice}") from error
         advice = "Check the address, any proxy, and that the server is running."
-        raise ProviderError(f"Cannot reach {place} ({str(error) or 'timed out'}). {advice}", "unreachable") from error
+        raise ProviderError(
+            f"Cannot reach {_shown(url)} ({str(error) or 'timed out'}). {advice}", "unreachable"
+        ) from error
     except httpx.TimeoutException as error:
-        raise Silence(f"{place} was silent for {silence:g} s.", "transient") from error
+        raise Silence(f"{_shown(url)} was silent for {silence:g} s.", "transient") from error
     except httpx.RequestError as error:
         raise ProviderError(
-            f"The connection to {place} broke: {error or type(error).__name__}.", "transient"
+            f"The connection to {_shown(url)} broke: {error or type(error).__name__}.", "transient"
         ) from error
+
+
+def _shown(url: str) -> str:
+    """Without credentials."""
+    return re.sub(r"//[^/]*@|\?.*", lambda found: "//" * found[0].startswith("//"), url)
 
 
 async def get_json(

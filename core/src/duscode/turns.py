@@ -3,6 +3,7 @@
 import re
 import zlib
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 from pydantic_core import to_json
@@ -14,6 +15,7 @@ Json = dict[str, Any]
 _NAME = re.compile(r"[a-zA-Z_][a-zA-Z0-9_-]{0,63}")
 
 
+@lru_cache(1024)
 def tool_name(name: str) -> str:
     """A name that every provider takes."""
     if _NAME.fullmatch(name):
@@ -54,7 +56,7 @@ def _turns(messages: Sequence[Message], start: int, model: Model) -> Iterator[tu
                 turn.reply = message
             elif not isinstance(message, Result):
                 turn.texts.append(message.for_model())
-                turn.images += getattr(message, "images", ())
+                turn.images += vars(message).get("images", ())
             elif turn.reply:
                 results[message.call] = message
             else:
@@ -65,7 +67,8 @@ def _turns(messages: Sequence[Message], start: int, model: Model) -> Iterator[tu
             for number, call in enumerate(reply.calls):
                 # Another provider's ids may be too long, repeat across replies or hold signs that this one refuses.
                 id = call.id if own else f"call_{reply.id}_{number}"
-                turn.calls.append(ToolCall(id=id, name=tool_name(call.name), args=call.args))
+                same = (id, name := tool_name(call.name)) == (call.id, call.name)
+                turn.calls.append(call if same else ToolCall(id=id, name=name, args=call.args))
                 turn.results.append(results.get(call.id) or Result(text="No result was kept."))
         yield end, turn
         start = end
@@ -93,7 +96,7 @@ class History:
         self.prefix, begin = self._checksum, self._count
         for left, (end, turn) in zip(range(len(turns), 0, -1), turns, strict=True):
             turn.prefix, turn.recent = self.prefix, left <= self._live_turns
-            sizes = [(m.id, len(m.text), len(getattr(m, "images", ()))) for m in messages[begin:end]]
+            sizes = [(m.id, len(m.text), len(vars(m).get("images", ()))) for m in messages[begin:end]]
             self.prefix, begin = zlib.crc32(repr(sizes).encode(), self.prefix), end
             encoded = b"".join(b"," + to_json(item) for item in self._encode(turn, request.model))
             if turn.recent:

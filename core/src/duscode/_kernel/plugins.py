@@ -1,9 +1,9 @@
 """Finds plugins and calls their hooks. pluggy cannot await, so the dispatcher walks its implementations."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from inspect import isawaitable
 from types import FunctionType, GeneratorType, ModuleType, SimpleNamespace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import pluggy
 from stevedore import ExtensionManager
@@ -23,13 +23,14 @@ _DISK_FULL = "The disk is full. Make room, then continue with -c."
 _PROTECTIONS = ("permission_rules", "secrets", "confine")
 
 
-class Implementation(NamedTuple):
-    plugin: str
-    function: Callable[..., Any]
-    wants: tuple[str, ...]
+class Implementation:
+    def __init__(self, plugin: str, function: Callable[..., Any], wants: tuple[str, ...]) -> None:
+        self.plugin, self.function, self.wants = plugin, function, wants
 
-    def __call__(self, arguments: Mapping[str, Any]) -> Any:
-        answer = self.function(*map(arguments.__getitem__, self.wants))
+    def ask(self, arguments: Mapping[str, Any]) -> Any:
+        """A step comes here a hundred times, mostly for a hook that takes one argument."""
+        wants, function = self.wants, self.function
+        answer = function(arguments[wants[0]]) if len(wants) == 1 else function(*map(arguments.__getitem__, wants))
         return list(answer) if type(answer) is GeneratorType else answer
 
 
@@ -74,7 +75,7 @@ class Plugins:
         self._register(name, plugin)
         self.loaded.append(name)
         for implementation in self.implementations("habits"):
-            for habit in _listed(implementation({})) if implementation.plugin == name else ():
+            for habit in _listed(implementation.ask({})) if implementation.plugin == name else ():
                 self._register(f"habit:{habit.name}", habit.hooks)
                 self.habits[habit.name], self._owners[f"habit:{habit.name}"] = habit, name
 
@@ -105,7 +106,7 @@ class Plugins:
 
     def answers_of(self, implementation: Implementation) -> list[Any]:
         try:
-            return _listed(implementation({}))
+            return _listed(implementation.ask({}))
         except Exception as error:
             self.failed[implementation.plugin] = f"{type(error).__name__}: {error}"
             return []
@@ -130,7 +131,7 @@ class Dispatcher:
         answers = []
         for implementation in self._active(hook, arguments):
             try:
-                if (answer := implementation(arguments)) is not None:
+                if (answer := implementation.ask(arguments)) is not None:
                     answers += [(implementation.plugin, item) for item in _listed(answer)]
             except Exception as error:
                 self._crashed_in(hook, implementation.plugin, error)
@@ -145,7 +146,7 @@ class Dispatcher:
         answers: list[Any] = []
         for implementation in self._active(hook, arguments):
             try:
-                answer = implementation(arguments)
+                answer = implementation.ask(arguments)
                 if answer is not None:
                     answers += _listed(await answer if isawaitable(answer) else answer)
             except Stop:
@@ -159,11 +160,12 @@ class Dispatcher:
     async def first(self, hook: str, **arguments: Any) -> Any:
         return next(iter(await self.gather(hook, until=object, **arguments)), None)
 
-    def _active(self, hook: str, arguments: dict[str, Any]) -> Iterator[Implementation]:
+    def _active(self, hook: str, arguments: dict[str, Any]) -> Iterable[Implementation]:
         arguments["session"] = self._session
-        for implementation in self._plugins.implementations(hook):
-            if implementation.plugin not in self.skipped and implementation.plugin not in self._waived:
-                yield implementation
+        found = self._plugins.implementations(hook)
+        if not (self.skipped or self._waived):
+            return found
+        return (one for one in found if one.plugin not in self.skipped and one.plugin not in self._waived)
 
     def _crashed_in(self, hook: str, plugin: str, error: Exception) -> None:
         if isinstance(error, UsageError):

@@ -12,11 +12,12 @@ from duscode.api import DusError, Session
 
 VERSION = 1
 Row = dict[str, Any]
+_compact = json.JSONEncoder(separators=(",", ":")).encode
 
 
 def append(path: Path, row: Row) -> None:
     """One write, so that processes cannot mix their lines. The break comes first, to end a line that was torn."""
-    line = b"\n" + json.dumps({"version": VERSION, **row}, separators=(",", ":")).encode()
+    line = b"\n" + _compact({"version": VERSION, **row}).encode()
     flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT
     try:
         try:

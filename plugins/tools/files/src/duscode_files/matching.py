@@ -76,7 +76,7 @@ def find(text: str, old: str, new: str, everywhere: bool, whole_lines: bool = Fa
             places = (place for place in places if not place.start or text[place.start - 1] == "\n")
         return list(islice(_apart(places) if everywhere else places, most))
 
-    for wanted, written, from_line_start in [(old, new, whole_lines), *_without_numbers(old, new)]:  # noqa: B007
+    for wanted, written, from_line_start in chain([(old, new, whole_lines)], _without_numbers(old, new)):  # noqa: B007
         if places := found_by(_exact):
             return places
         by_first_character: dict[int, Place] = {}  # which is the same however much blank space a way takes in
