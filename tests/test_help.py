@@ -16,3 +16,9 @@ def test_help_before_a_commands_name_is_no_prompt(dus):
     dus.use("memory", "headless")
     for name in ("run", "memory add"):
         assert dus.cli("help", *name.split()).stdout.startswith(f"usage: dus {name} ")
+
+
+def test_the_list_of_commands_has_one_line_for_each_family(dus):
+    dus.use("memory")
+    [line] = [line for line in dus.cli("--help").stdout.splitlines() if line.startswith("dus memory")]
+    assert line.endswith("(add, edit, list, remove)")

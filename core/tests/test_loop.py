@@ -75,6 +75,13 @@ def test_the_turn_limit_carries_on_once_and_then_stops(dus):
     assert (ran.report.outcome, ran.report.status) == ("limit", 5)
 
 
+def test_a_turn_limit_saved_while_a_session_is_open_holds_for_its_next_task(dus):
+    dus.add(with_tools(tool("say")))
+    assert dus.session
+    dus.configure(maxTurns=1)
+    assert dus.run("Go", *[call("say")] * 3).report.outcome == "limit"
+
+
 def test_before_finish_sends_the_task_round_and_its_last_findings_decide(dus):
     rounds = iter([[Finding(title="t", status="failed"), Continue("Mend it")], Finding(title="t", status="failed")])
     dus.add(plugin(before_finish=lambda: next(rounds)))

@@ -1,6 +1,7 @@
 """A command on the command line: finds it, gives it a session and standard input, and prints its output."""
 
 import json
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 import anyio
@@ -56,8 +57,15 @@ async def run_command(
 
 def _help(uis: dict[str, UI], commands: list[Json]) -> str:
     rows = [[f"dus {name or '[PROMPT]'}", ui.help] for name, ui in sorted(uis.items())]
-    rows += [[f"dus {command['name']}", command["help"]] for command in commands]
-    return printable(plain(Table(columns=["", ""], rows=rows).model_dump()))
+    for word, named in groupby(sorted(commands, key=lambda c: c["name"].split()), lambda c: c["name"].split()[0]):
+        first, *others = named
+        more = ", ".join(dict.fromkeys(command["name"].split()[1] for command in others))
+        if first["name"] == word:
+            rows.append([f"dus {word}", first["help"] + f" ({more})" * bool(more)])
+        else:
+            rows += [[f"dus {command['name']}", command["help"]] for command in (first, *others)]
+    table = plain(Table(columns=["", ""], rows=rows).model_dump())
+    return printable(f"{table}\n\n`dus help NAME` explains one.")
 
 
 def _named(commands: list[Json], words: list[str]) -> Json | None:

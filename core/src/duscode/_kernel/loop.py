@@ -7,6 +7,7 @@ import anyio
 from duscode._kernel.calls import run_calls
 from duscode._kernel.process import end_marked
 from duscode._kernel.prompt import freeze_prompt
+from duscode._kernel.settings import CoreSettings
 from duscode._kernel.steps import take_step
 from duscode._kernel.task import Task
 from duscode.errors import DusError
@@ -50,6 +51,7 @@ async def _work(task: Task) -> None:
     session = task.session
     session.emit(TaskStarted(text=task.message.text))
     session.refresh()
+    task.step_limit = session.settings(CoreSettings).max_turns  # as the files are now
     task.message = await session.add_message(task.message)
     await session.models.choose(task)
     await freeze_prompt(task)

@@ -191,3 +191,11 @@ def test_check_and_explain_run_nothing_and_name_bad_lines(dus):
 def test_permissions_alone_lists_the_rules(dus):
     dus.command("permissions add 'edit(docs/**)'")
     assert dus.command("permissions")["data"] == dus.command("permissions list")["data"] != []
+
+
+def test_local_connections_are_offered_in_ask_mode_though_the_command_still_asks(dus):
+    local, command = "Allow local connections for tests in this project", "curl http://localhost:9/"
+    assert offers(dus, "bash", command=command)[local] == "host(localhost)"
+    assert local not in offers(dus, "bash", command=f"{command} https://example.invalid/")
+    dus.command("permissions add host(localhost)")
+    assert local not in offers(dus, "bash", command=command)

@@ -32,6 +32,7 @@ def test_a_task_with_an_approval_a_steer_and_an_undo(dus, visit):
     say(page, "Change a.txt")
     expect(page.locator(".asks .added")).to_have_text("+two")
     expect(page.locator(".asks")).to_contain_text("You asked")
+    expect(page.locator(".asks > .title")).to_have_text("Needs youEdit a.txt")
     expect(page.locator("#sidebar")).to_contain_text("Needs you")
     say(page, "And be brief")
     say(page, "Something else", "Alt+Enter")

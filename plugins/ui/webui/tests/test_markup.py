@@ -1,3 +1,4 @@
+import re
 from html.parser import HTMLParser
 
 import pytest
@@ -52,3 +53,8 @@ def test_streaming_gives_what_the_whole_gives(size):
     steps = [growing.add(text[at : at + size]) for at in range(0, len(text), size)]
     assert "".join(settled for settled, _ in steps) + steps[-1][1] == markdown(text)
     assert "<h1>" not in steps[-1][1]
+
+
+def test_a_bare_address_is_a_link_but_not_in_code_or_in_another_link():
+    html = markdown("See (https://a.invalid/x?a=1&b=2). `https://b.invalid` [https://c.invalid](https://d.invalid)")
+    assert re.findall(r'href="([^"]*)"', html) == ["https://a.invalid/x?a=1&amp;b=2", "https://d.invalid"]

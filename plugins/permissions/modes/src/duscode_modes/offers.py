@@ -12,6 +12,7 @@ from duscode_modes.policy import Policies, Policy, save
 from duscode_modes.rules import LOCAL
 
 _LONGEST_RULE = 300
+_ALLOW_LOCAL = "Allow local connections for tests in this project"
 _WITH_SUBCOMMANDS = ("git", "gh", "npm", "pnpm", "yarn", "pip", "uv", "go", "docker", "kubectl", "systemctl")
 #: Followed by a wildcard, these would allow anything at all.
 _TOO_WIDE = re.compile(
@@ -47,6 +48,9 @@ async def offers(call: Call) -> list[Offer]:
                 found.append(Offer(label, ", ".join(rules), partial(save, session, "allow", rules), hint))
             if usable:
                 break
+    hosts = {_place_rule(effect, call) for effect in wanting if isinstance(effect, Reach)}
+    if hosts == {LOCAL} and LOCAL not in [offer.detail for offer in found]:  # though the command itself will still ask
+        found.append(Offer(_ALLOW_LOCAL, LOCAL, partial(save, session, "allow", [LOCAL]), ""))
     for mode in {"ask": ("workspace", "auto"), "workspace": ("auto",)}.get(policy.mode, ()):
         if await works(policy._replace(mode=mode)):  # type: ignore[arg-type]
             switch = partial(session.configure, mode=mode)
@@ -59,7 +63,7 @@ def _candidates(call: Call, wanting: list[Effect]) -> list[tuple[str, list[list[
     places = [rule for effect in wanting if (rule := _place_rule(effect, call))]
     if not any(isinstance(effect, Run) for effect in call.effects):
         if places == [LOCAL]:
-            return [("Allow local connections for tests in this project", [places])]
+            return [(_ALLOW_LOCAL, [places])]
         kinds = {type(effect) for effect in wanting}
         what = {Write: "edits to this file", Read: "reading this", Reach: "this host"}.get(
             kinds.pop() if kinds else int
@@ -73,7 +77,7 @@ def _candidates(call: Call, wanting: list[Effect]) -> list[tuple[str, list[list[
         return [*map(rule, parts), *redirections]
 
     hosts = [rule for rule in places if rule.startswith("host(")]
-    local = "Allow local connections for tests in this project" if LOCAL in hosts else "Always allow this host"
+    local = _ALLOW_LOCAL if LOCAL in hosts else "Always allow this host"
     return [
         (local, [hosts]),
         ("Always allow this command", [each(_exact), [f"bash({line})"] * ("*" not in line)]),

@@ -22,6 +22,7 @@ MOST_PARSED = 500_000  # of one text; a longer one is shown as it is
 MOST_UNSETTLED = 6_000  # of a block that is still being written, and so is rendered at every piece
 _TAG = re.compile(r"</?(?:sub|sup|mark|kbd)>|<br ?/?>", re.IGNORECASE)
 _LINK = re.compile(r"(?:https?://|mailto:)", re.IGNORECASE)
+_ADDRESS = re.compile(r"""(\bhttps?://[^\s<>"]*[^\s<>".,;:!?')\]*_])""")
 _TASK = re.compile(r"\[([ xX])\] ")
 
 
@@ -70,6 +71,7 @@ def _verbatim(text: str) -> str:
 def _parser() -> MarkdownIt:
     parser = MarkdownIt("js-default").use(footnote_plugin, inline=False)
     parser.inline.ruler.before("html_inline", "small_tags", _small_tags)
+    parser.core.ruler.push("addresses", _link_addresses)
     parser.core.ruler.push("inert", _make_inert)
     parser.add_render_rule("fence", _fence)
     parser.add_render_rule("code_block", _fence)
@@ -86,6 +88,21 @@ def _small_tags(state: StateInline, silent: bool) -> bool:
         state.push("html_inline", "", 0).content = found[0]
     state.pos = found.end()
     return True
+
+
+def _link_addresses(state: StateCore) -> None:
+    for token in state.tokens:
+        children, depth = [], 0
+        for child in token.children or ():
+            depth += {"link_open": 1, "link_close": -1}.get(child.type, 0)
+            if child.type != "text" or depth or "://" not in child.content:
+                children.append(child)
+                continue
+            for at, part in enumerate(_ADDRESS.split(child.content)):
+                text = Token("text", "", 0, content=part)
+                link = [Token("link_open", "a", 1, attrs={"href": part}), text, Token("link_close", "a", -1)]
+                children += link if at % 2 else [text]
+        token.children = children or token.children
 
 
 def _make_inert(state: StateCore) -> None:

@@ -3,7 +3,7 @@ import { act, app, ask, has, when } from "./app.js";
 import { $, button, copy, fill, guarded, h, icon, menu, rendered, tag, tool, withCode } from "./dom.js";
 import { formDialog } from "./forms.js";
 import { home } from "./home.js";
-import { checklist, diff, question, view, visible } from "./views.js";
+import { VERBS, checklist, diff, question, view, visible } from "./views.js";
 import { number, t } from "./words.js";
 
 const MOST_LIVE_OUTPUT = 20000;
@@ -17,17 +17,6 @@ const ICONS = {
   read_file: "file",
   grep: "search",
   glob: "search",
-};
-const VERBS = {
-  ask_user: t("Question"),
-  bash: t("Run"),
-  check: t("Check"),
-  edit_file: t("Edit"),
-  write_file: t("Write"),
-  apply_patch: t("Edit"),
-  read_file: t("Read"),
-  grep: t("Search"),
-  glob: t("Find"),
 };
 const ENDINGS = {
   error: t("Failed"),

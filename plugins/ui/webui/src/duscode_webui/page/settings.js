@@ -136,7 +136,7 @@ async function permissions() {
   );
   const line = ({ rule, kind, source }) =>
     row(
-      h("code", rule),
+      rule === "host(localhost)" ? t("Local connections for tests") : h("code", rule),
       source,
       tag(kind, { allow: "good", deny: "bad" }[kind] ?? "warn"),
       button(t("Remove"), () => act("permissions remove", { rule })),

@@ -7,6 +7,17 @@ const MOST_DIFF_LINES = 400;
 const UNREAD_MS = 400; // so that a second click on one card does not answer the next
 const MARKS = { done: "check", failed: "close", unknown: "alert", active: "dot", pending: "dot" };
 const CARD_ICONS = { proof: "shield", teammate: "team" };
+export const VERBS = {
+  ask_user: t("Question"),
+  bash: t("Run"),
+  check: t("Check"),
+  edit_file: t("Edit"),
+  write_file: t("Write"),
+  apply_patch: t("Edit"),
+  read_file: t("Read"),
+  grep: t("Search"),
+  glob: t("Find"),
+};
 const STATES = {
   done: t("Done"),
   failed: t("Failed"),
@@ -111,6 +122,14 @@ export function view(shown) {
   return shown.html == null ? h("p.plain", shown.text) : h(".prose", rendered(shown.html));
 }
 
+/** An approval's title is its tool's name and what that acts on. */
+function heading({ type, title, body }) {
+  if (type !== "approval.asked") return withCode(visible(title));
+  const [tool] = title.split(" ", 1);
+  if (tool === "bash" && body[0]?.format === "code") return t("Run this command");
+  return visible(Object.hasOwn(VERBS, tool) ? VERBS[tool] + title.slice(tool.length) : title);
+}
+
 export function question(asked) {
   const approval = asked.type === "approval.asked";
   const answer = (option, text = "") => ask("session/answer", { id: asked.id, option, text });
@@ -156,7 +175,7 @@ export function question(asked) {
   return h(
     "section.card.asks",
     { "aria-label": `${t("Needs you")}: ${asked.title}`, "data-id": asked.id },
-    h(".title", tag(t("Needs you"), "warn"), h("span", visible(asked.title))),
+    h(".title", tag(t("Needs you"), "warn"), h("span", heading(asked))),
     h(
       ".body",
       { tabIndex: 0 },
