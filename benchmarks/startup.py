@@ -26,8 +26,12 @@ TASK = ["run", "--mode", "auto", "--model", "custom/scripted", "Say hello"]
 FLOOR = """
 import gc, os, sys
 gc.disable()
-sys.modules["httpx._main"], os.environ["PYDANTIC_DISABLE_PLUGINS"] = None, "1"
+os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"
+from duscode._kernel.bundle import Bundle
+Bundle().install()
+from duscode._kernel.postponed import postpone
 from duscode._kernel.precompiled import Precompiled
+postpone()
 Precompiled().install()
 import ssl, anyio, httpx, pluggy, pydantic, stevedore
 

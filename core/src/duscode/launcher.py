@@ -10,7 +10,6 @@ from duscode.wire import socket_path
 
 def main() -> None:
     gc.disable()  # start-up makes only long-lived objects; the engine turns collection back on
-    sys.modules["httpx._main"] = None  # type: ignore[assignment]  # httpx's own CLI would load click and rich
     typeahead = Typeahead.begin(sys.argv[1:])
     try:
         status = _run(sys.argv[1:], typeahead)
@@ -35,8 +34,10 @@ def _run(argv: list[str], typeahead: Typeahead | None) -> int:
     from duscode._kernel.bundle import Bundle
 
     (bundle := Bundle()).install()
+    from duscode._kernel.postponed import postpone
     from duscode._kernel.precompiled import Precompiled
 
+    postpone()
     (precompiled := Precompiled()).install()
     from duscode._kernel.cli import run_here
 

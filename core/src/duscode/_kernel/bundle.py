@@ -7,26 +7,27 @@ module's own bytecode, and so is exactly as trusted. Without it, modules are imp
 import marshal
 import os
 import sys
-from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from importlib.machinery import BuiltinImporter, ModuleSpec, SourceFileLoader
 
 TYPE_CHECKING = False  # this runs before `typing` is imported, so that it can supply that too
 if TYPE_CHECKING:
     from collections.abc import Sequence
     from types import CodeType
 
-    #: The folder that was searched, the source file, its time and size, and the place and length of its code.
-    Entry = tuple[str, str, tuple[int, int], int, int]
+    #: The source file, its time and size, the folder that was searched, and its usual file of bytecode.
+    Origin = tuple[str, tuple[int, int], str, str]
 
+_VERSION = (1, sys.version)  # of the format, and of the Python whose bytecode it holds
 _WORTH_REWRITING = 8  # modules that were missed
+_PACKAGE = "/__init__.py"
+_UNREADABLE = (OSError, EOFError, ValueError, TypeError)
 
 
 class _Loader(SourceFileLoader):
-    def __init__(self, name: str, source: str, code: "CodeType") -> None:
-        super().__init__(name, source)
-        self._code: CodeType | None = code
+    code: "CodeType | None" = None
 
     def get_code(self, fullname: str) -> "CodeType | None":
-        code, self._code = self._code, None  # so that what only runs once can be freed
+        code, self.code = self.code, None  # so that what only runs once can be freed
         return code or super().get_code(fullname)
 
 
@@ -36,66 +37,68 @@ class Bundle:
     def __init__(self, path: str = f"{__spec__.cached}.bundle") -> None:
         self._path, self._search_path = path, list(sys.path)
         self._homes = _homes(sys.path)
-        self._table: dict[str, Entry] = {}
+        self._table: dict[str, tuple[Origin, int, int]] = {}  # with the place and length of the code
         try:
             self._file = os.open(path, os.O_RDONLY)
             length = int.from_bytes(os.read(self._file, 3))
             version, table = marshal.loads(os.read(self._file, length))
-            self._table, self._start = table if version == sys.version else {}, 3 + length
-        except (OSError, EOFError, ValueError, TypeError):
+            self._table, self._start = table if version == _VERSION else {}, 3 + length
+        except _UNREADABLE:
             pass
 
     def install(self) -> None:
-        sys.meta_path.insert(sys.meta_path.index(PathFinder), self)
+        sys.meta_path.insert(sys.meta_path.index(BuiltinImporter), self)
 
     def find_spec(self, name: str, path: "Sequence[str] | None", target: object = None) -> ModuleSpec | None:
         if name not in self._table:
             return None
-        folder, source, stamp, place, length = self._table[name]
+        (source, stamp, folder, cached), place, length = self._table[name]
         if path is None and sys.path == self._search_path:
             path = [self._homes.get(name, "")]
-        if path != [folder]:
-            return None
+        loader = _Loader(name, source)
         try:
-            if _stamp(source) != stamp:
+            if path != [folder] or _stamp(source) != stamp:
                 return None
-            code = marshal.loads(os.pread(self._file, length, self._start + place))
-        except (OSError, EOFError, ValueError, TypeError):
-            del self._table[name]
+            loader.code = marshal.loads(os.pread(self._file, length, self._start + place))
+        except _UNREADABLE:
+            self._table.pop(name, None)
             return None
-        spec = ModuleSpec(name, _Loader(name, source, code), origin=source)
-        spec.has_location = True
-        if source.endswith("/__init__.py"):
-            spec.submodule_search_locations = [source.removesuffix("/__init__.py")]
+        spec = ModuleSpec(name, loader, origin=source)
+        spec.has_location, spec.cached = True, cached
+        if source.endswith(_PACKAGE):
+            spec.submodule_search_locations = [source.removesuffix(_PACKAGE)]
         return spec
 
     def save(self) -> None:
         """Adds the modules that this process had to import as usual."""
-        loaders = (getattr(module, "__dict__", {}).get("__loader__") for module in list(sys.modules.values()))
-        missed = {one.name: one for one in loaders if type(one) is SourceFileLoader}
-        missed = {name: one for name, one in missed.items() if not self._is_current(name, one.path)}
+        specs = (getattr(module, "__dict__", {}).get("__spec__") for module in list(sys.modules.values()))
+        missed = {s.name: s for s in specs if s and type(s.loader) is SourceFileLoader and not self._has(s)}
         if len(missed) < _WORTH_REWRITING or not may_keep(self._path):
             return
-        table: dict[str, Entry] = {}
-        codes = bytearray()
+        table, codes = {}, bytearray()
         for name in {*self._table, *missed}:
             try:
-                if name in missed:
-                    source = missed[name].path
-                    stamp, code = _stamp(source), marshal.dumps(missed[name].get_code(name))
+                if spec := missed.get(name):
+                    origin, code = _origin(spec), marshal.dumps(spec.loader.get_code(name))
                 else:
-                    _, source, stamp, place, length = self._table[name]
+                    origin, place, length = self._table[name]
                     code = os.pread(self._file, length, self._start + place)
-            except (OSError, SyntaxError):  # it has been removed or is being edited
+            except (OSError, SyntaxError):  # it has been removed, or is being edited
                 continue
-            table[name] = os.path.dirname(source.removesuffix("/__init__.py")), source, stamp, len(codes), len(code)
+            table[name] = origin, len(codes), len(code)
             codes += code
-        head = marshal.dumps((sys.version, table))
+        head = marshal.dumps((_VERSION, table))
         keep(self._path, len(head).to_bytes(3) + head + codes)
 
-    def _is_current(self, name: str, source: str) -> bool:
-        """One that was imported before `install` is not missing from the file."""
-        return name in self._table and os.path.exists(source) and self._table[name][1:3] == (source, _stamp(source))
+    def _has(self, spec: ModuleSpec) -> bool:
+        """As it may for a module that was imported before `install`."""
+        known = self._table.get(spec.name)
+        return known is not None and os.path.exists(str(spec.origin)) and known[0] == _origin(spec)
+
+
+def _origin(spec: ModuleSpec) -> "Origin":
+    source = str(spec.origin)
+    return source, _stamp(source), os.path.dirname(source.removesuffix(_PACKAGE)), str(spec.cached)
 
 
 def _stamp(source: str) -> tuple[int, int]:
@@ -116,6 +119,10 @@ def _homes(search_path: "Sequence[str]") -> dict[str, str]:
     return homes
 
 
+def may_keep(path: str) -> bool:
+    return not sys.dont_write_bytecode and os.access(os.path.dirname(path) or ".", os.W_OK)
+
+
 def keep(path: str, content: bytes) -> None:
     """Writes a file that only saves time."""
     from contextlib import suppress
@@ -125,7 +132,3 @@ def keep(path: str, content: bytes) -> None:
 
     with suppress(OSError):
         write_atomically(Path(path), content, private=True, sync=False)
-
-
-def may_keep(path: str) -> bool:
-    return not sys.dont_write_bytecode and os.access(os.path.dirname(path) or ".", os.W_OK)

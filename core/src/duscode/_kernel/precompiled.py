@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _NEWEST_CHECKED = (3, 13)
+_FIXED_PATTERNS = ("argparse", "stevedore._cache")  # they make theirs as they run, but from constants
 _MOST_ENTRIES = 4000  # upgrades leave unused ones behind; past this it starts afresh
 
 
@@ -90,7 +91,9 @@ def _is_program_text(source: object) -> bool:
     frame = sys._getframe().f_back
     while frame and frame.f_globals.get("__name__") not in ("__main__", "duscode.launcher"):
         code = frame.f_code
-        if code.co_name == "<module>" or id(source) in map(id, (*code.co_consts, *frame.f_globals.values())):
+        if code.co_name == "<module>" or frame.f_globals.get("__name__") in _FIXED_PATTERNS:
+            return True
+        if id(source) in map(id, (*code.co_consts, *frame.f_globals.values())):
             return True
         frame = frame.f_back
     return False

@@ -47,8 +47,9 @@ def decode(content: bytes) -> str:
 
 
 def _judged(call: Call) -> Path:
-    """The very file that the gate was shown, wherever a link has been pointed since."""
-    return next(effect.path for effect in call.effects if isinstance(effect, Write))
+    """The one file that the gate was shown, wherever a link has been pointed since."""
+    [path] = [effect.path for effect in call.effects if isinstance(effect, Write)]
+    return path
 
 
 class Changer(Tool[A]):
@@ -56,17 +57,17 @@ class Changer(Tool[A]):
 
     listing = "always"
 
-    async def propose(self, args: A, call: Call) -> Change:
+    async def propose(self, path: Path, args: A, call: Call) -> Change:
         raise NotImplementedError
 
     def effects(self, args: A, call: Call) -> list[Write]:
         return [Write(call.path(args.path))]
 
     async def preview(self, args: A, call: Call) -> Text:
-        return Text(text=(await self._checked(args, call))[1], format="diff")
+        return Text(text=(await self._checked(_judged(call), args, call))[1], format="diff")
 
     async def run(self, args: A, call: Call) -> Result:
-        change, diff = await self._checked(args, call)
+        change, diff = await self._checked(_judged(call), args, call)
         content = change.after.encode(errors="surrogateescape")
         if change.after != change.before:
             save(change.path, content)
@@ -74,8 +75,8 @@ class Changer(Tool[A]):
         summary = f"{args.path} already has this content." if change.after == change.before else change.summary
         return Result(text=summary, diff=diff, data={"seen": Seen.of(call).record(change.path, content)})
 
-    async def _checked(self, args: A, call: Call) -> tuple[Change, str]:
-        change = await self.propose(args, call)
+    async def _checked(self, path: Path, args: A, call: Call) -> tuple[Change, str]:
+        change = await self.propose(path, args, call)
         before, after = change.before or "", change.after
         if after.count(MASK) > before.count(MASK):
             raise ToolError(f"{MASK} stands for a secret that you were not shown. Edit around it instead.")
@@ -91,8 +92,7 @@ class EditFile(Changer[EditArgs]):
     name, args = "edit_file", EditArgs
     description = "Replace old_text, which must match one place in the file, with new_text."
 
-    async def propose(self, args: EditArgs, call: Call) -> Change:
-        path = _judged(call)
+    async def propose(self, path: Path, args: EditArgs, call: Call) -> Change:
         content = load(path, args.path)
         refuse_binary(content, args.path)
         Seen.of(call).check(path, content, args.path)
@@ -107,8 +107,8 @@ class WriteFile(Changer[WriteArgs]):
     name, args = "write_file", WriteArgs
     description = "Create a file, or replace all of one that you have read."
 
-    async def propose(self, args: WriteArgs, call: Call) -> Change:
-        path, after = _judged(call), args.content
+    async def propose(self, path: Path, args: WriteArgs, call: Call) -> Change:
+        after = args.content
         if args.path.endswith("/"):
             raise ToolError(f"{args.path} names a folder. Write a file in it, which makes the folder too.")
         if not os.path.lexists(path):

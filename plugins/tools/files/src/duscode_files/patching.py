@@ -33,10 +33,10 @@ class _OneFile(Changer[PathArgs]):
     def __init__(self, file: FilePatch) -> None:
         self._file = file
 
-    async def propose(self, args: PathArgs, call: Call) -> Change:
+    async def propose(self, path: Path, args: PathArgs, call: Call) -> Change:
         if self._file.action == "Add":
-            return await WriteFile().propose(WriteArgs(reason="", path=args.path, content=added_text(self._file)), call)
-        path = call.path(args.path)
+            whole = WriteArgs(reason="", path=args.path, content=added_text(self._file))
+            return await WriteFile().propose(path, whole, call)
         content = load(path, args.path)
         if self._file.hunks:
             refuse_binary(content, args.path)
@@ -52,11 +52,11 @@ class _OneFile(Changer[PathArgs]):
             if entry.is_symlink():
                 return _Step(entry, "", None, unified_diff(name, os.readlink(entry), None), f"Deleted {file.path}.")
             # What could not be overwritten unread cannot be deleted unread either.
-            before = (await WriteFile().propose(WriteArgs(reason="", path=file.path, content=""), call)).before
+            before = (await WriteFile().propose(entry, WriteArgs(reason="", path=file.path, content=""), call)).before
             if before is None:
                 raise ToolError(f"{file.path} does not exist.")
             return _Step(entry, before, None, unified_diff(name, before, None), f"Deleted {file.path}.")
-        change, diff = await self._checked(PathArgs(reason="", path=file.path), call)
+        change, diff = await self._checked(call.path(file.path), PathArgs(reason="", path=file.path), call)
         if not file.move_to or (target := _entry(file.move_to, call)) == entry:
             return _Step(change.path, change.before, change.after, diff, change.summary)
         if os.path.lexists(target):
