@@ -1,4 +1,8 @@
 import json
+import re
+
+from duscode.api import DusError
+from duscode.testing import call
 
 
 def test_a_commands_help_lists_those_under_it(dus):
@@ -22,3 +26,11 @@ def test_the_list_of_commands_has_one_line_for_each_family(dus):
     dus.use("memory")
     [line] = [line for line in dus.cli("--help").stdout.splitlines() if line.startswith("dus memory")]
     assert line.endswith("(add, edit, list, remove)")
+
+
+def test_every_button_of_the_home_runs(dus):
+    dus.use("team", "history")
+    dus.run("Go", call("team"), DusError("Left unfinished"))
+    dus.session = dus.open()
+    commands = re.findall(r'"command": "([^"]+)"', json.dumps(dus.command("home")["view"]))
+    assert len(commands) > 1 and [dus.command(line)["status"] for line in commands] == [0] * len(commands)

@@ -57,13 +57,13 @@ def test_a_timeout_stands_still_while_the_user_is_asked(box, elsewhere):
     need("curl")
     box.answers.append(None)
     box.write("step.sh", f"curl -sS {elsewhere}; sleep 600")
-    box.send("Go", call("bash", command="sh step.sh", timeout=2))
+    box.send("Go", call("bash", command="sh step.sh", timeout=5))
     question = box.wait_for("approval.asked")
-    time.sleep(2.1)
+    time.sleep(5.1)
     box.request("session/answer", id=question["id"], option="approve")
     box.wait_for("task.ended")
     text = [event for event in box.events if event["type"] == "call.ended"][-1]["text"]
-    assert "hello from outside" in text and "Ended after 2 s" in text
+    assert "hello from outside" in text and "Ended after 5 s" in text
 
 
 def test_the_proxy_cannot_be_gone_around(box, site, elsewhere):

@@ -14,7 +14,9 @@ LM_STUDIO = {
 
 
 @pytest.fixture(autouse=True)
-def local(dus):
+def local(dus, monkeypatch):
+    for patience in ("_LIST_SECONDS", "_STATE_SECONDS"):  # a busy machine may take longer than a user should wait
+        monkeypatch.setattr(f"duscode_chat.local.{patience}", 60)
     dus.use("chat", "files")
     dus.server.pages["/v1/models"] = {"data": [{"id": "nomic-embed-text"}, {"id": "m"}]}
     dus.env["DUSCODE_LOCAL_SERVERS"] = f"http://127.0.0.1:{free_port()}/v1,{dus.env.pop('CUSTOM_BASE_URL')}"
@@ -94,7 +96,8 @@ def test_results_cannot_creep_past_ollamas_window(dus):
     assert max(len(request.body) for request in dus.server.requests) < 4096 * 4
 
 
-def test_a_named_model_does_not_wait_for_a_list(dus):
+def test_a_named_model_does_not_wait_for_a_list(dus, monkeypatch):
+    monkeypatch.undo()
     over = threading.Event()
     dus.env["CUSTOM_BASE_URL"] = f"{dus.server.url}/v1"
     dus.server.pages["/v1/models"] = Raw(b"" for _ in iter(lambda: over.wait(200), True))

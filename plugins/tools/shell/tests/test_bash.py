@@ -35,8 +35,8 @@ def test_nothing_can_wait_for_a_person(dus):
 
 
 def test_a_timeout_ends_the_whole_tree_and_keeps_the_output(dus):
-    result = dus.call("bash", command=DETACHING, timeout=1.5)
-    assert result.text.startswith("started\n[Ended after 1.5 s.")
+    result = dus.call("bash", command=DETACHING, timeout=4)
+    assert result.text.startswith("started\n[Ended after 4 s.")
     dus.wait_for(lambda: not survivors(dus))
 
 

@@ -29,7 +29,7 @@ def visit(scene, browser):
     """Opens the page. The test fails if a script throws, or if anything is fetched from elsewhere."""
     faults, contexts = [], []
 
-    def visit(*flags, **options):
+    def visit(*flags, model="scripted", **options):
         if not contexts:
             start_daemon(scene)
         contexts.append(browser.new_context(**options))
@@ -38,7 +38,7 @@ def visit(scene, browser):
         page.on("pageerror", lambda error: faults.append(error.stack))
         page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
         page.goto(url)
-        expect(page.get_by_role("button", name="Model: scripted")).to_be_visible()
+        expect(page.get_by_role("button", name=f"Model: {model}")).to_be_visible()
         return page
 
     yield visit

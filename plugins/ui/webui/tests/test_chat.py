@@ -85,7 +85,7 @@ def test_the_repl_and_the_page_share_a_session_and_either_answers(dus, visit):
         click(page, "Approve", exact=True)
         shows("+three")
         expect(page.locator(".asks .added")).to_have_text("+three")
-        page.wait_for_timeout(1000)  # the REPL ignores keys that were meant for what it showed before
+        shows("▌ ›")  # until then the REPL ignores keys that were meant for what it showed before
         tmux("send-keys", "y", "Enter")
         expect(page.locator(".reply")).to_have_text("Both are done.")
         expect(page.locator(".asks")).to_have_count(0)

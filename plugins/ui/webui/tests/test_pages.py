@@ -112,6 +112,23 @@ def test_a_project_is_trusted_and_worked_on_in_a_worktree(dus, visit):
     dus.wait_for((dus.repo / "b.txt").exists)
 
 
+def test_the_first_message_sets_a_model_up_and_an_unknown_cost_is_not_zero(dus, visit):
+    url = dus.env.pop("CUSTOM_BASE_URL")
+    dus.configure(model=None)
+    page = visit(model="No model")
+    say(page, "Hello")
+    page.locator(".asks").get_by_role("button", name="custom").click()
+    expect(page.locator(".asks")).to_contain_text("base URL")
+    page.locator(".own input").fill(url)
+    page.keyboard.press("Enter")
+    page.locator(".asks").get_by_role("button", name="No", exact=True).click()
+    page.locator(".asks").get_by_role("button", name="custom/other").click()
+    expect(page.locator(".ending")).to_have_count(1)
+    assert [(sent.json["model"], b"Hello" in sent.body) for sent in dus.server.requests] == [("other", True)]
+    go(page, "Cost")
+    expect(page.locator(".figure").first).to_have_text("Spentunknown")
+
+
 def test_a_claim_is_released(dus, visit):
     dus.use("team")
     page = visit()

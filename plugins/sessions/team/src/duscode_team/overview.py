@@ -199,7 +199,7 @@ def _home_card(session: Session, data: Json, more: int) -> Card:
     if sessions:
         rows = [[one["group"], one["title"], one["why"], ago(one["active"]), one["id"][:6]] for one in sessions]
         actions = [Action(label=f"Open {one['title']}", command=f"sessions open {one['id'][:6]}") for one in sessions]
-        actions.append(Action(label="All projects and sessions", command="sessions --all"))
+        actions.append(Action(label="All projects and sessions", command="sessions"))
         table = Table(columns=[""] * 5, rows=rows)
         body.append(Card(title="Continue where you left off", body=[table], actions=actions * history))
     if elsewhere := data["elsewhere"]:

@@ -70,7 +70,8 @@ async def _through_gate(session: Session, tool: str, args: Merging) -> Output:
         candidates = [tree for tree in await _linked(session) if not tree.is_fork and tree.record]
         waiting = [tree for tree in candidates if await tree.has_unmerged_work()]
         name = waiting[0].label if len(waiting) == 1 else ""
-    result = (await session.call(tool, {"worktree": name, "message": args.message}, "user")).result
+    given = {"worktree": name, "message": args.message, "reason": "You asked for it"}
+    result = (await session.call(tool, given, "user")).result
     assert result
     if result.status == "error":
         raise DusError(result.text)

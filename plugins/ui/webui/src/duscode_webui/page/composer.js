@@ -142,6 +142,7 @@ async function submit(intent) {
     else if (isCommand) await act(text.slice(1));
     else if (isShell) await ask("session/call", { tool: "bash", args: { command: text.slice(1) } });
     else {
+      await setUpIfNeeded();
       const attachments = sent.filter((file) => !file.data).map(({ name, text }) => ({ name, text }));
       await send(text, {
         intent,
@@ -157,6 +158,11 @@ async function submit(intent) {
     busy -= isCommand || isShell;
     draw();
   }
+}
+
+async function setUpIfNeeded() {
+  if (app.model?.model || !has("setup") || (await data("models current")).model) return;
+  if (!(await act("setup")).data.model) throw new Error(t("No model is set up, so that was not sent."));
 }
 
 function pasted(event) {

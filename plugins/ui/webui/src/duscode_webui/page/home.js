@@ -24,7 +24,12 @@ export const elsewhere = (work) =>
   );
 
 let redraw = () => {};
-for (const name of ["ready", "acted", "page"]) when(name, () => app.page === "chat" && app.commands.size && redraw());
+let away = false;
+for (const name of ["ready", "acted"]) when(name, () => away || redraw());
+when("page", () => {
+  if (away && app.page === "chat") redraw();
+  away = app.page !== "chat";
+});
 
 export async function awaitingTrust() {
   const { untrusted } = await ask("window/catalogue");

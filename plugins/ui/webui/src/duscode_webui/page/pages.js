@@ -173,7 +173,7 @@ export async function cost(span = "30") {
       [
         h(
           ".figures",
-          figure(t("Spent"), money(all.known_usd)),
+          figure(t("Spent"), all.unpriced ? (all.known_usd ? `${money(all.known_usd)}+` : money(null)) : money(all.known_usd)),
           figure(t("Requests"), number(all.requests)),
           figure(t("Saved by caching"), money(all.saved / 1e9)),
         ),
