@@ -13,6 +13,7 @@ from duscode._kernel.gate import admit
 from duscode._kernel.output import capped
 from duscode.errors import DusError, describe
 from duscode.events import CallEnded, CallStarted
+from duscode.groups import task_group
 from duscode.hooks import Hold, Stop
 from duscode.messages import Note, Result, ToolCall
 from duscode.tools import Call, ToolError
@@ -50,12 +51,9 @@ def _unwrapped(session: "Session", request: ToolCall) -> Call:
 
 
 async def _side_by_side(calls: list[Call]) -> None:
-    try:
-        async with anyio.create_task_group() as group:
-            for call in calls:
-                group.start_soon(run_call, call)
-    except ExceptionGroup as errors:
-        raise errors.exceptions[0] from None
+    async with task_group() as group:
+        for call in calls:
+            group.start_soon(run_call, call)
 
 
 async def run_call(call: Call) -> Result:

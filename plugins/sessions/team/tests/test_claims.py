@@ -25,6 +25,14 @@ def test_a_lone_session_is_told_nothing(dus):
     assert dus.git("status", "--porcelain") == " M shop.py\n"
 
 
+def test_only_a_lone_sessions_edit_that_worked_counts_as_unmerged(dus):
+    alone = dus.mate("Alone")
+    changes = lambda: [row[0] for row in board_of(alone.session).rows("SELECT path FROM changes")]  # noqa: E731
+    assert (alone.edit("no such text", "x")["status"], changes()) == ("error", [])
+    assert (alone.edit("item.cost", "item.price")["status"], changes()) == ("ok", ["shop.py"])
+    assert (alone.edit("no such text", "x")["status"], changes()) == ("error", ["shop.py"])
+
+
 def test_a_task_starts_knowing_the_others(pair):
     billing, login = pair
     billing.edit("item.cost", "item.price")

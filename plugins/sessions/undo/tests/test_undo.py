@@ -306,8 +306,6 @@ KILLED = """
 import sys
 from pathlib import Path
 from duscode.api import Allow, hook
-from duscode.api import hook
-from duscode_undo import Recording
 from duscode.testing import Harness, call
 class Permissive:
     @hook
@@ -341,8 +339,6 @@ KILLED_AFTER_WRITING = """
 import os, sys
 from pathlib import Path
 from duscode.api import Allow, hook
-from duscode.api import hook
-from duscode_undo import Recording
 from duscode.testing import Harness, call
 import duscode_undo.recorder
 
@@ -400,6 +396,31 @@ def test_a_record_that_a_full_disk_refused_keeps_no_undo_waiting(dus, monkeypatc
     assert not (dus.repo / "b.txt").exists()
 
 
+class Patient:
+    @hook
+    async def before_step(self, task):
+        while (recorder := task.state(Recording).recorder) and not recorder._prepared:
+            await anyio.sleep(0.005)
+
+
+def test_later_edits_are_undone_whether_or_not_git_has_their_files_as_they_were(dus):
+    names = ("a.txt", "clean.txt", "dirty.txt", "converted.txt", "forced.log")
+    dus.write(".gitignore", "*.log\n")
+    dus.write(".gitattributes", "converted.txt text\n")
+    for name in names:
+        dus.write(name, f"old {name}\r\n".encode())
+    dus.git("add", "--force", ".")
+    dus.commit()
+    dus.git("gc", "--quiet")
+    dus.write("dirty.txt", "old and mine\n")
+    before = {name: (dus.repo / name).read_bytes() for name in names}
+    dus.add(Patient())
+    dus.run("Go", *(edit("old", "new", name) for name in names))
+    assert undo(dus)["files"] == sorted(names)
+    assert {name: (dus.repo / name).read_bytes() for name in names} == before
+    dus.git("fsck", "--strict")
+
+
 def test_a_snapshot_taken_ahead_takes_in_what_the_user_changes_before_the_command(dus):
     def user_edits(request):
         recorder = dus.session.task.state(Recording).recorder
@@ -408,12 +429,6 @@ def test_a_snapshot_taken_ahead_takes_in_what_the_user_changes_before_the_comman
         dus.write("staged.txt", "new")
         dus.git("add", "staged.txt")
         return bash("echo x > mine.txt; rm staged.txt")
-
-    class Patient:
-        @hook
-        async def before_step(self, task):
-            while (recorder := task.state(Recording).recorder) and not recorder._prepared:
-                await anyio.sleep(0.005)
 
     prepared = []
     dus.add(Patient())

@@ -28,6 +28,7 @@ from duscode.api import (
 )
 from duscode.contracts import Modes, Prices, Worktrees
 from duscode.effects import only_reads
+from duscode.groups import task_group
 from duscode.providers import Tier
 from duscode_workers import Role
 from duscode_workers.kinds import Kind
@@ -233,10 +234,7 @@ async def run_all(workers: list[Worker], call: Call) -> list[Report]:
     for worker in workers[: int(limiter.total_tokens)]:
         worker.state = "active"
     show()
-    try:
-        async with anyio.create_task_group() as group:
-            for worker in workers:
-                group.start_soon(run_one, worker)
-    except ExceptionGroup as errors:
-        raise errors.exceptions[0] from None
+    async with task_group() as group:
+        for worker in workers:
+            group.start_soon(run_one, worker)
     return [worker.report for worker in workers]

@@ -8,6 +8,7 @@ from anyio.abc import TaskGroup
 
 from duscode.api import DusError, Start, Terminal, UsageError
 from duscode.events import TaskEnded
+from duscode.groups import task_group
 from duscode.protocol import Json, NoDaemon, OwnTask, RequestFailed
 from duscode_headless.printer import Printer
 
@@ -90,15 +91,12 @@ async def _message(start: Start) -> dict[str, Any]:
     terminal, words = start.terminal, start.args.prompt
     prompt, piped = " ".join(word for word in words if word != "-"), None
     if "-" in words or not terminal.has_keyboard:
-        try:
-            async with anyio.create_task_group() as group:
-                group.start_soon(terminal.cancel_on_interrupt, group.cancel_scope)
-                piped = await terminal.read_input(None if "-" in words else INPUT_PATIENCE)
-                if piped is None:
-                    await terminal.say("Nothing came on standard input, so it is left out. Add `-` to wait for it.")
-                group.cancel_scope.cancel()
-        except ExceptionGroup as errors:
-            raise errors.exceptions[0] from None
+        async with task_group() as group:
+            group.start_soon(terminal.cancel_on_interrupt, group.cancel_scope)
+            piped = await terminal.read_input(None if "-" in words else INPUT_PATIENCE)
+            if piped is None:
+                await terminal.say("Nothing came on standard input, so it is left out. Add `-` to wait for it.")
+            group.cancel_scope.cancel()
     if not prompt.strip():
         prompt, piped = piped or "", None
     if not prompt.strip() and not terminal.interrupted.is_set():
