@@ -51,8 +51,8 @@ class _Connections:
         key = (url.scheme, proxy, link.authorities, *map(env.get, _AUTHORITY_VARIABLES))
         if key not in self._transports:
             secure = url.scheme == "https" or (proxy or "").startswith("https:")
-            # A bare context trusts nobody, and loads nothing.
-            tls = tls_context(env, link.authorities) if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            # Left to itself, httpx would take 20 ms over a context that plain HTTP never uses.
+            tls: Any = tls_context(env, link.authorities) if secure else None
             limits = httpx.Limits(max_connections=None, keepalive_expiry=60)
             self._transports[key] = httpx.AsyncHTTPTransport(verify=tls, proxy=_proxy(proxy, tls), limits=limits)
         return self._transports[key]
