@@ -1,9 +1,10 @@
-"""Wears Duscode out, with every plugin: a long-lived daemon, kills, a full disk and a huge repository.
+"""Wears Duscode out, with every plugin: a long-lived daemon, kills, a full disk, floods and a huge repository.
 
-Usage: python benchmarks/endurance.py [steps] [kills] [disk] [files] [--steps N] [--sessions N] [--kills N] [--files N]
+Usage: python benchmarks/endurance.py [steps] [kills] [disk] [floods] [providers] [files] [SIZES]
 
-The full sizes are `--steps 20000 --sessions 200 --kills 200 --files 300000`. Linux only; `disk` mounts a tmpfs, so it
-needs root or `unshare -rm`. The exit status is 1 if anything was lost, torn, left behind or kept growing.
+The full sizes are `--steps 20000 --sessions 200 --kills 200 --megabytes 5000 --files 300000`. Linux only; `disk`
+mounts a tmpfs, so it needs root or `unshare -rm`.
+The exit status is 1 if anything was lost, torn, left behind or kept growing.
 """
 
 import argparse
@@ -18,13 +19,14 @@ import threading
 import time
 from collections import Counter
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import anyio
 import psutil
 
 from duscode.client import open_session
-from duscode.testing import Harness, call
+from duscode.testing import Harness, Raw, call
 
 LANES = 4  # sessions at once, in two projects
 faults = []
@@ -291,6 +293,83 @@ def disk(root, sizes):
         subprocess.run(["umount", "--lazy", root], check=True)
 
 
+def timed(dus, *words, status=0, daemon=None):
+    """Prints the time, the peak memory of `dus` or its daemon, and the start of what it said. Returns when it began."""
+    started, peak = time.perf_counter(), 0
+    with tempfile.TemporaryFile("w+") as errors:
+        process = dus.spawn(*words, stdout=subprocess.DEVNULL, stderr=errors)
+        while process.poll() is None:
+            with suppress(OSError, TypeError):
+                usage = Path(f"/proc/{(daemon or process).pid}/status").read_text()
+                peak = int(re.search(r"VmHWM:\s*(\d+)", usage)[1]) >> 10
+            time.sleep(0.02)
+        errors.seek(0)
+        said = [line[:160] for line in errors if not line.startswith(("Estimate", "●", " "))][:6]
+    print(f"dus {' '.join(words)}: {time.perf_counter() - started:.1f} s, {peak} MiB", flush=True)
+    print("".join(f"    {line.rstrip()}\n" for line in said), end="")
+    expect(process.returncode == status, f"dus {words[0]} ended with {process.returncode}")
+    return started
+
+
+def floods(root, sizes):
+    """Each goes through `dus run` and through the daemon. What the model was told is printed too."""
+    flood, large, line = sizes.megabytes * 10**6, sizes.megabytes * 400_000, sizes.megabytes * 10_000
+    edit = partial(call, "edit_file", old_text="needle", new_text="thread", reason="Work")
+    trials = {
+        f"{flood:,} bytes of output": [call("bash", command=f"yes 'a line of output' | head -c {flood}")],
+        "the same on one line": [call("bash", command=f"tr '\\0' x < /dev/zero | head -c {flood}")],
+    }
+    for what, path in ((f"a file of {large:,} bytes", "large.py"), (f"a line of {line:,} bytes", "line.py")):
+        reads = [call("read_file", path=path), call("read_file", path=path, offset=10**7), call("grep", pattern="needle")]
+        trials[what] = [*reads, edit(path=path), call("bash", command=f"sh -c 'echo >> {path}; cat {path}'")]
+        trials[f"mentioning @{path}"] = []
+    with scene(root) as dus:
+        subprocess.run(f"yes 'value = 1' | head -c {large} > large.py; echo needle >> large.py", shell=True, cwd=dus.repo)
+        dus.write("line.py", "x" * line + "needle\n")
+        for verb in ("run", "send"):
+            daemon = start_daemon(dus) if verb == "send" else None
+            for what, script in trials.items():
+                dus.server.script(*script)
+                timed(dus, verb, what, daemon=daemon)
+                expect(len(dus.server.requests[-1].body) < 500_000, f"{what} flooded the conversation")
+        timed(dus, "diff")
+        stored = sum(file.stat().st_size for file in dus.home.rglob("*") if file.is_file())
+        print(f"Kept in the home folder: {stored >> 20} MiB")
+
+
+def providers(root, sizes):
+    """The limits in time are set to seconds; the others are as they come."""
+
+    def endless(piece, pause=0):
+        def chunks():
+            while True:
+                yield piece
+                time.sleep(pause)
+
+        return lambda request: Raw(chunks())
+
+    def delta(**fields):
+        return f"data: {json.dumps({'choices': [{'delta': fields}]})}\n\n".encode()
+
+    arguments = [{"index": 0, "id": "a", "function": {"name": "bash", "arguments": "more "}}]
+    trials = {
+        "text for ever": endless(delta(content="more ") * 100),
+        "reasoning for ever": endless(delta(reasoning_content="more ") * 100),
+        "a call for ever": endless(delta(tool_calls=arguments) * 100),
+        "one line for ever": endless(b"x" * 65536),
+        "one event for ever": endless(b"data: x\n" * 8192),
+        "keep-alives for ever": endless(b": ping\n\n", 0.1),
+        "a trickle for ever": endless(delta(content="more "), 0.1),
+        "silence": endless(b"", 60),
+    }
+    with scene(root) as dus:
+        for what, answer in trials.items():
+            limits = {"silenceSeconds": 2, "replyMinutes": 0.1 if "trickle" in what else 120}
+            dus.configure(retries=4, providers={"custom": limits})
+            dus.server.otherwise = answer
+            timed(dus, "run", what, status=1)
+
+
 def files(root, sizes):
     script = [
         call("glob", pattern="**/f77.py"),
@@ -307,17 +386,6 @@ def files(root, sizes):
         arrived.append(time.perf_counter())
         return script[min(n, len(script) - 1)]
 
-    def timed(*words):
-        started, peak, process = time.perf_counter(), 0, dus.spawn(*words, stdout=subprocess.DEVNULL)
-        with suppress(psutil.Error):
-            while process.poll() is None:
-                peak = max(peak, psutil.Process(process.pid).memory_info().rss >> 20)
-                time.sleep(0.02)
-        said = process.communicate()[1]
-        print(f"dus {words[0]}: {time.perf_counter() - started:.1f} s, {peak} MiB\n{said}".strip(), flush=True)
-        expect(process.returncode == 0, f"dus {words[0]} ended with {process.returncode}")
-        return started
-
     with scene(root) as dus:
         for number in range(sizes.files):  # few contents, so that the commit is quick
             dus.write(f"p{number // 10_000}/d{number // 100}/f{number % 100}.py", f"def work_{number % 997}_3(): ...\n")
@@ -325,20 +393,24 @@ def files(root, sizes):
         dus.commit()
         print(f"A repository of {sizes.files:,} files", flush=True)
         answering(dus, step)
-        moments = [timed("run", "Job-1: change the state"), *arrived, time.perf_counter()]
-        for what, start, end in zip(["first request", *script], moments, moments[1:], strict=False):
-            print(f"  {getattr(what, 'name', what)}: {end - start:.2f} s")
-        timed("undo", "--yes")
-        expect(not dus.git("status", "--porcelain"), "undo left changes")
-        timed("run", "Hello")
+        for name in (1, 2):  # the second finds the files hashed
+            arrived.clear()
+            moments = [timed(dus, "run", f"Job-{name}: change the state"), *arrived, time.perf_counter()]
+            for what, start, end in zip(["first request", *script], moments, moments[1:], strict=False):
+                print(f"  {getattr(what, 'name', what)}: {end - start:.2f} s")
+            timed(dus, "undo", "--yes")
+            expect(not dus.git("status", "--porcelain"), "undo left changes")
+        dus.configure(checks=["grep -q 'STATE = 0' app/m1.py"], checkRounds=0)
+        timed(dus, "run", "Job-3: change the state, which fails the check", status=3)
 
 
 def main():
-    parts = {part.__name__: part for part in (steps, kills, disk, files)}
+    parts = {part.__name__: part for part in (steps, kills, disk, floods, providers, files)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
-    for name, usual in {"steps": 800, "sessions": 16, "kills": 10, "files": 10_000, "seed": 1}.items():
+    for name, usual in {"steps": 800, "sessions": 16, "kills": 10, "megabytes": 100, "files": 10_000}.items():
         parser.add_argument(f"--{name}", type=int, default=usual)
+    parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--memory", type=int, default=2048, help="MiB that any one process may take")
     parser.add_argument("--minutes", type=float, default=20, help="for the whole run")
     sizes = parser.parse_args()

@@ -1,0 +1,163 @@
+"""Times each feature through each interface, on a small input and a large one, and prints a Markdown table.
+
+Usage: python benchmarks/features.py --small REPOSITORY… --large REPOSITORY… [--only PATTERN] [--through NAME…]
+
+The repositories are copied. A figure is the least of the rounds, in milliseconds, from Enter until the result shows.
+A row that names a tool is a whole task around that call. The model is a script on loopback that answers at once.
+"""
+
+import argparse
+import re
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple
+
+import scene
+from drivers import DRIVERS, LAST_WORD
+
+from duscode.testing import Harness, call
+
+SIZES = {"small": 1, "large": 100}
+OPENING = "Open a session"
+SECTION = "## Part\n\nSome **prose** and `code`.\n\n- One\n- Two\n\n```python\nprint(1)\n```\n\n| A | B |\n|-|-|\n| 1 | 2 |\n\n"
+numbers = count(1)
+
+
+class Command(NamedTuple):
+    line: str
+    in_session: bool = False
+    title: str = ""
+
+
+class Task(NamedTuple):
+    title: str
+    steps: tuple = ()
+    text: str = "Go on with the work"
+
+
+def tool(tool_name, **args):
+    return Task(f"`{tool_name}`", (call(tool_name, **args),))
+
+
+def features(size):
+    """In this order each finds what it needs, and a round ends with the files as it found them."""
+    n = next(numbers)
+    edit = call("edit_file", path="work/new.py", old_text="STATE = 0", new_text=f"STATE = {n}", reason="Work")
+    many = call("bash", command=f"sh -c 'sed -i s/return/yield/ work/m*.py' # {n}", reason="Work")
+    return [
+        Task("A turn"),
+        Task("A long reply", (SECTION * 5 * size + LAST_WORD,)),
+        Task("A turn with an `@` file", text="Explain @work/m1.py"),
+        tool("read_file", path="work/m1.py"),
+        tool("glob", pattern="**/test_*.py"),
+        tool("grep", pattern=r"def \w+_cache\("),
+        tool("find_symbol", name="parse"),
+        tool("references", name="parse"),
+        tool("impact", path="work/m1.py"),
+        tool("related_files", path="work/m1.py"),
+        tool("load_skill", name="s1"),
+        tool("recall_session", query=scene.WORDS[1]),
+        tool("plan", steps=[{"text": scene.prose(6), "status": "done"} for _ in range(5)]),
+        tool("team"),
+        tool("workers", tasks=[{"task": "Look around"}] * 2, reason="Work"),
+        Task("`bash`, much output", (call("bash", command=f"seq {2000 * size}"),)),
+        Task("`edit_file`, verified", (call("read_file", path="work/new.py"), edit)),
+        Command("why work/new.py:1", title="`why`"),
+        Command("undo --yes", title="`undo`, one file"),
+        Task("A failing check, run on the old files", (call("write_file", path="work/broken.py", content="x = 1\n"),)),
+        Command("undo --yes", title="-"),
+        Task("`bash`, changing many files", (many,)),
+        Command("diff", True),
+        Command("verify"),
+        Command("undo list"),
+        Command("undo --yes", title="`undo`, many files"),
+        *(Command(line, True) for line in ("receipt", "context", "messages", "audit", "queue", "workers")),
+        Command("export --format markdown --output -", True, "`export`"),
+        Command("ask What was done", True, "`ask`"),
+        *map(Command, ("sessions", "sessions search the", "home", "team", "worktrees", "journal", "cost", "memory")),
+        Command("map The parser drops cached keys", title="`map`"),
+        *map(Command, ("index", "instructions", "skills", "checks", "permissions", "schedule", "mcp", "models")),
+        Command("permissions explain git push", title="`permissions explain`"),
+        *map(Command, ("providers", "plugins", "config", "doctor")),
+        Command(f"config set maxTurns {200 + n}", title="`config set`"),
+    ]
+
+
+#: These change the conversation, so they run once, at the end.
+LAST = [
+    Command("rewind last --yes --keep-files", True, "`rewind`"),
+    Command("unrewind", True),
+    Command("compact", True),
+    Command("branch", True),
+]
+
+
+def title_of(feature):
+    return feature.title or f"`{feature.line}`"
+
+
+def perform(dus, driver, feature):
+    if isinstance(feature, Command):
+        return driver.command(feature.line, feature.in_session)
+    dus.server.script(*feature.steps)
+    driver.task(feature.text)
+    assert not dus.server.steps, f"{feature.title} did not run"
+
+
+def check_results(dus, session):
+    """A tool that failed would look quick."""
+    for line in (dus.home / f".local/share/duscode/sessions/{session}.jsonl").read_text().splitlines():
+        assert not re.search(r'"kind":"result".*"status":"(?!ok)', line), line[:600]
+
+
+def measure(dus, size, interface, options, note):
+    def timed(title, work, *args):
+        dus.server.requests.clear()
+        started = time.perf_counter()
+        work(*args)
+        note(title, 1000 * (time.perf_counter() - started))
+
+    session = scene.long_session(dus, size)
+    with DRIVERS[interface](dus) as driver:
+        timed(OPENING, driver.open, session)
+        for feature in [*(one for _ in range(options.rounds) for one in features(size)), *LAST]:
+            if re.search(options.only, title_of(feature)) or title_of(feature) == "-":
+                timed(title_of(feature), perform, dus, driver, feature)
+    check_results(dus, session)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    for name in SIZES:
+        parser.add_argument(f"--{name}", nargs="+", metavar="REPOSITORY")
+    parser.add_argument("--through", nargs="+", choices=DRIVERS, default=[*DRIVERS])
+    parser.add_argument("--only", default="", metavar="PATTERN", help="only the rows that match")
+    parser.add_argument("--rounds", type=int, default=2)
+    options = parser.parse_args()
+    times = defaultdict(lambda: defaultdict(list))
+    sizes = [name for name in SIZES if getattr(options, name)]
+    for name in sizes:
+        with tempfile.TemporaryDirectory() as root, Harness(Path(root).resolve()) as dus:
+            scene.build(dus, getattr(options, name), SIZES[name])
+            dus.server.otherwise = LAST_WORD
+            print(f"{name}: {len(dus.git('ls-files').splitlines()):,} files", file=sys.stderr)
+            for interface in options.through:
+
+                def note(title, milliseconds, key=(interface, name)):
+                    times[title][key].append(milliseconds)
+                    print(f"{key[0]}, {key[1]}: {title}: {milliseconds:.0f} ms", file=sys.stderr)
+
+                measure(dus, SIZES[name], interface, options, note)
+    times.pop("-", None)
+    print(f"| | {' | '.join(options.through)} |\n|---|{'---:|' * len(options.through)}")
+    for title, row in times.items():
+        cells = (" / ".join(f"{min(row[one, name]):,.0f}" for name in sizes) for one in options.through)
+        print(f"| {title} | {' | '.join(cells)} |")
+
+
+if __name__ == "__main__":
+    main()
