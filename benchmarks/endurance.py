@@ -320,11 +320,17 @@ def floods(root, sizes):
         "the same on one line": [call("bash", command=f"tr '\\0' x < /dev/zero | head -c {flood}")],
     }
     for what, path in ((f"a file of {large:,} bytes", "large.py"), (f"a line of {line:,} bytes", "line.py")):
-        reads = [call("read_file", path=path), call("read_file", path=path, offset=10**7), call("grep", pattern="needle")]
+        reads = [
+            call("read_file", path=path),
+            call("read_file", path=path, offset=10**7),
+            call("grep", pattern="needle"),
+        ]
         trials[what] = [*reads, edit(path=path), call("bash", command=f"sh -c 'echo >> {path}; cat {path}'")]
         trials[f"mentioning @{path}"] = []
     with scene(root) as dus:
-        subprocess.run(f"yes 'value = 1' | head -c {large} > large.py; echo needle >> large.py", shell=True, cwd=dus.repo)
+        subprocess.run(
+            f"yes 'value = 1' | head -c {large} > large.py; echo needle >> large.py", shell=True, cwd=dus.repo
+        )
         dus.write("line.py", "x" * line + "needle\n")
         for verb in ("run", "send"):
             daemon = start_daemon(dus) if verb == "send" else None

@@ -23,7 +23,7 @@ from duscode.testing import Harness, call
 
 SIZES = {"small": 1, "large": 100}
 OPENING = "Open a session"
-SECTION = "## Part\n\nSome **prose** and `code`.\n\n- One\n- Two\n\n```python\nprint(1)\n```\n\n| A | B |\n|-|-|\n| 1 | 2 |\n\n"
+SECTION = "## Part\n\nSome **prose** and `code`.\n\n- One\n- Two\n\n```python\nprint(1)\n```\n\n|A|B|\n|-|-|\n|1|2|\n\n"
 numbers = count(1)
 
 
@@ -102,9 +102,10 @@ def title_of(feature):
 
 def perform(dus, driver, feature):
     if isinstance(feature, Command):
-        return driver.command(feature.line, feature.in_session)
-    dus.server.script(*feature.steps)
-    driver.task(feature.text)
+        driver.command(feature.line, feature.in_session)
+    else:
+        dus.server.script(*feature.steps)
+        driver.task(feature.text)
     assert not dus.server.steps, f"{feature.title} did not run"
 
 

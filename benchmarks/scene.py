@@ -12,6 +12,7 @@ from duscode.events import TaskEnded
 from duscode.messages import Fact
 from duscode.testing import call
 
+MODEL = "custom/scripted"
 SESSIONS, TASKS, STEPS_A_TASK, PAST_TASKS = 100, 2, 10, 100  # each times the size
 _DICE = random.Random(0)
 WORDS = ["".join(_DICE.choices("abcdefghijklmnop", k=_DICE.randint(3, 9))) for _ in range(20_000)] + ["the"] * 900
@@ -27,7 +28,7 @@ def write_session(dus, tasks, steps):
         entries.append(User(text=prose(30)))
         for _ in range(steps):
             calls = [ToolCall(id=f"c{len(entries)}", name="bash", args={"command": prose(6)})]
-            entries.append(Reply(text=prose(25), calls=calls, usage=Usage(input=1000, output=50)))
+            entries.append(Reply(text=prose(25), calls=calls, usage=Usage(input=1000, output=50), model=MODEL))
             entries.append(Result(text=prose(60), call=calls[0].id, name="bash"))
         entries += [Reply(text=prose(40)), Fact(name="event", data=TaskEnded(outcome="done").model_dump())]
     for number, entry in enumerate(entries):
@@ -46,10 +47,9 @@ def build(dus, repositories, size):
     """Several repositories lie side by side, as in a monorepo."""
     dus.use("*")
     dus.env["TERM"] = "xterm-256color"
-    model = "custom/scripted"
-    dus.configure(model=model, mode="auto", retries=0, checks=["test ! -e work/broken.py"], checkRounds=0)
+    dus.configure(model=MODEL, mode="auto", retries=0, checks=["test ! -e work/broken.py"], checkRounds=0)
     dus.configure(lsp=False)  # its time is the language server's own
-    dus.configure(prices={model: {"input": 1, "output": 2}}, models={model: {"contextWindow": 4_000_000}})
+    dus.configure(prices={MODEL: {"input": 1, "output": 2}}, models={MODEL: {"contextWindow": 4_000_000}})
     dus.server.pages["/v1/models"] = {"data": [{"id": "scripted"}, *({"id": f"m{n}"} for n in range(5 * size))]}
     for source in map(Path, repositories):
         leave_out = shutil.ignore_patterns(".git", ".duscode", "__pycache__")
