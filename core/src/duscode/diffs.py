@@ -1,6 +1,8 @@
 """Diffs for people to read."""
 
-from collections.abc import Iterator
+from bisect import bisect
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from itertools import groupby, islice
 from typing import Any
 
@@ -8,6 +10,9 @@ MAX_DIFF_LINES = 4000
 _CONTEXT = 3
 _BLOCK = 4096  # characters
 _MOST_COMPARED = 40_000  # lines; difflib takes quadratic time
+_FEW, _MOST_ANCHORED = 40, 400_000  # lines
+
+Opcode = tuple[str, int, int, int, int]
 
 
 def unified_diff(name: str, before: str | None, after: str | None) -> str:
@@ -36,7 +41,47 @@ def _near_the_change(old: str, new: str) -> tuple[list[str], list[str], int]:
     return _lines(old[start : len(old) - end]), _lines(new[start : len(new) - end]), old.count("\n", 0, start)
 
 
-def _line_by_line(old: list[str], new: list[str]) -> Iterator[tuple[str, int, int, int, int]]:
+def _compared(old: list[str], new: list[str]) -> list[Opcode]:
+    """Cut at the lines that each side has once, since difflib can take cubic time over many scattered changes."""
+    anchors = _anchors(old, new) if _FEW < len(old) + len(new) <= _MOST_ANCHORED else []
+    found, a, b = list[Opcode](), 0, 0
+    for x, y in [*anchors, (len(old), len(new))]:
+        gap = [(tag, a + i, a + j, b + k, b + m) for tag, i, j, k, m in _matched(old[a:x], new[b:y])]
+        for opcode in gap + [("equal", x, x + 1, y, y + 1)] * (x < len(old)):
+            if found and opcode[0] == found[-1][0] == "equal":
+                found[-1] = ("equal", found[-1][1], opcode[2], found[-1][3], opcode[4])
+            else:
+                found.append(opcode)
+        a, b = x + 1, y + 1
+    return found
+
+
+def _anchors(old: list[str], new: list[str]) -> list[tuple[int, int]]:
+    """The places of the most such lines that keep their order."""
+    in_old, in_new = Counter(old), Counter(new)
+    places = {line: y for y, line in enumerate(new) if in_new[line] == 1 == in_old[line]}
+    ends, chains = list[int](), list[Any]([None])  # of the best run of each length; a chain links back
+    for x, y in ((x, places[line]) for x, line in enumerate(old) if line in places):
+        length = bisect(ends, y)
+        ends[length : length + 1], chains[length + 1 : length + 2] = [y], [(x, y, chains[length])]
+    found, chain = [], chains[-1]
+    while chain:
+        found.append(chain[:2])
+        chain = chain[2]
+    return found[::-1]
+
+
+def _matched(old: list[str], new: list[str]) -> Iterable[Opcode]:
+    from difflib import SequenceMatcher
+
+    if old == new:
+        return [("equal", 0, len(old), 0, len(new))] * bool(old)
+    if 2 < (size := len(old) + len(new)) <= _MOST_COMPARED:
+        return SequenceMatcher(None, old, new, autojunk=size > 400).get_opcodes()
+    return _line_by_line(old, new) if len(old) == len(new) else [("replace", 0, len(old), 0, len(new))]
+
+
+def _line_by_line(old: list[str], new: list[str]) -> Iterator[Opcode]:
     at = 0
     for equal, run in groupby(map(str.__eq__, old, new)):
         first, at = at, at + sum(1 for _ in run)
@@ -50,11 +95,7 @@ def _hunks(old: list[str], new: list[str], skipped: int) -> Iterator[str]:
     start = _equal_count(old, new)
     end = _equal_count(old[start:][::-1], new[start:][::-1])
     old_end, new_end = len(old) - end, len(new) - end
-    middle: list[Any] = [("replace", 0, old_end - start, 0, new_end - start)]
-    if 2 < (size := old_end + new_end - 2 * start) <= _MOST_COMPARED:
-        middle = SequenceMatcher(None, old[start:old_end], new[start:new_end], autojunk=size > 2000).get_opcodes()
-    elif size and len(old) == len(new):
-        middle = list(_line_by_line(old[start:old_end], new[start:new_end]))
+    size, middle = old_end + new_end - 2 * start, _compared(old[start:old_end], new[start:new_end])
     whole: Any = SequenceMatcher()
     whole.opcodes = [
         ("equal", 0, start, 0, start),

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -80,6 +80,24 @@ async def git(
     if check and finished.status:
         raise DusError(f"git {args[0]} failed: {finished.stderr.decode(errors='replace').strip()}")
     return finished
+
+
+async def read_blobs(
+    session: "Session", ids: Collection[str], env: Mapping[str, str] | None = None
+) -> dict[str, bytes]:
+    """By id, with one process. One that git does not have is left out."""
+    if not ids:
+        return {}
+    output = (await git(session, "cat-file", "--batch", env=env, stdin="\n".join([*ids, ""]).encode())).stdout
+    found, at = {}, 0
+    while at < len(output):
+        end = output.index(b"\n", at)
+        id, _, *size = output[at:end].split()
+        at = end + 1
+        if size:
+            found[id.decode()] = output[at : at + int(size[0])]
+            at += int(size[0]) + 1
+    return found
 
 
 def names_programs(config: Path) -> bool:

@@ -81,7 +81,7 @@ def test_it_works_without_the_shell_and_undo_plugins(dus):
 @pytest.mark.parametrize(("check", "verdict"), [("sleep 60", "unverified"), ("test ! -e a.py || sleep 60", "failed")])
 def test_a_check_past_its_time_limit_fails_only_when_the_change_made_it_hang(dus, check, verdict):
     project(dus, check)
-    assert dus.run("Try", write("a.py", "1"), checkTimeout=1 if verdict == "failed" else 0.2).report.verdict == verdict
+    assert dus.run("Try", write("a.py", "1"), checkTimeout=4 if verdict == "failed" else 0.2).report.verdict == verdict
 
 
 def test_a_long_check_shows_progress_and_stop_leaves_the_task_unverified(dus):

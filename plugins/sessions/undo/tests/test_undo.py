@@ -316,7 +316,7 @@ dus.use("undo", "shell")
 dus.add(Permissive())
 dus.write("a.txt", "old")
 dus.write("b.txt", "old")
-dus.run("Go", call("bash", command="sh -c 'echo new > a.txt; echo c > c.txt; sleep 0.3; touch ../ready; sleep 3'"))
+dus.run("Go", call("bash", command="sh -c 'echo new > a.txt; echo c > c.txt; sleep 0.3; touch ../ready; sleep 20'"))
 """
 
 

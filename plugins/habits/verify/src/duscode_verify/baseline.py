@@ -59,11 +59,15 @@ class Stage:
         self.doubt = ""
 
     def complete(self, folder: str = "") -> None:
+        copied = {entry.name for entry in os.scandir(self._tree / folder) if entry.is_file(follow_symlinks=False)}
         for entry in list(os.scandir(self._root / folder)):
-            path = os.path.join(folder, entry.name)
-            source, target = self._root / path, self._tree / path
-            if entry.name in CACHES or path in self._changed:
+            if (
+                entry.name in copied
+                or entry.name in CACHES
+                or (path := os.path.join(folder, entry.name)) in self._changed
+            ):
                 continue
+            source, target = self._root / path, self._tree / path
             with suppress(FileNotFoundError, PermissionError):
                 if os.path.islink(target):
                     if os.readlink(target) == str(source):  # too large for a snapshot

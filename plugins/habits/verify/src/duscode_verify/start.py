@@ -14,7 +14,7 @@ import anyio
 from duscode.api import Session, Task, UsageError
 from duscode.contracts import FileChange, Snapshots
 from duscode.diffs import unified_diff
-from duscode.git import git
+from duscode.git import git, read_blobs
 from duscode_verify.files import is_no_project, read_text, walk
 
 
@@ -68,6 +68,7 @@ class RevisionStart:
     def __init__(self, session: Session, revision: str) -> None:
         self._session, self._revision, self._root = session, revision, session.checkout.root
         self.time = time.time()
+        self._originals: dict[str, bytes] = {}
 
     async def changes(self) -> list[FileChange]:
         session = self._session
@@ -75,11 +76,14 @@ class RevisionStart:
         if (found := await git(session, *words, check=False)).status:
             raise UsageError(f"There is no git revision '{self._revision}' here to compare with.")
         self._revision = found.stdout.decode().strip()
-        tracked = await git(session, "diff", "--name-status", "--no-renames", "-z", self._revision, "--")
+        tracked = await git(session, "diff", "--raw", "--no-abbrev", "--no-renames", "-z", self._revision, "--")
         untracked = await git(session, "ls-files", "--others", "--exclude-standard", "-z")
         fields = os.fsdecode(tracked.stdout).split("\0")
         letters = dict.fromkeys(os.fsdecode(untracked.stdout).split("\0")[:-1], "A")
-        letters |= dict(zip(fields[1::2], fields[::2], strict=False))
+        listed = {path: line.split() for path, line in zip(fields[1::2], fields[::2], strict=False)}
+        letters |= {path: words[4] for path, words in listed.items()}
+        blobs = await read_blobs(session, {words[2] for words in listed.values() if words[0] != ":160000"})
+        self._originals = {path: blobs.get(words[2], b"") for path, words in listed.items() if words[4] != "U"}
         return [await self._change(path, letter) for path, letter in sorted(letters.items())]
 
     async def _change(self, path: str, letter: str) -> FileChange:
@@ -94,8 +98,10 @@ class RevisionStart:
         return FileChange(path, "deleted" if after is None else "modified", added, removed, diff)
 
     async def original(self, path: str) -> str:
-        found = await git(self._session, "cat-file", "blob", f"{self._revision}:{path}", check=False)
-        return found.stdout.decode("utf-8-sig", "replace")
+        if path not in self._originals:
+            found = await git(self._session, "cat-file", "blob", f"{self._revision}:{path}", check=False)
+            self._originals[path] = found.stdout
+        return self._originals[path].decode("utf-8-sig", "replace")
 
     @asynccontextmanager
     async def tree(self) -> AsyncIterator[Path | None]:

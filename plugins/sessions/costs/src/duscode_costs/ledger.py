@@ -8,6 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from pydantic_core import from_json
+
 from duscode.api import DusError, Session
 
 VERSION = 1
@@ -36,9 +38,19 @@ def append(path: Path, row: Row) -> None:
 def rows(content: bytes) -> Iterator[Row]:
     """A line that cannot be read costs only itself."""
     for line in content.split(b"\n"):
-        with suppress(ValueError):
-            if isinstance(row := json.loads(line), dict) and row.get("version") == VERSION:
-                yield row
+        try:
+            row = from_json(line)
+        except ValueError:
+            continue
+        if isinstance(row, dict) and row.get("version") == VERSION:
+            yield row
+
+
+def _lines_with(mark: bytes, content: bytes) -> Iterator[bytes]:
+    end = 0
+    while (at := content.find(mark, end)) >= 0:
+        end = content.find(b"\n", at) % (len(content) + 1)
+        yield content[content.rfind(b"\n", 0, at) + 1 : end]
 
 
 class Ledger:
@@ -71,7 +83,7 @@ class Ledger:
         """What each of a session's requests cost; None where the price was unknown."""
         first_day, mark = time.strftime("%Y-%m-%d", time.gmtime(created - 86_400)), f'"session":"{session}"'.encode()
         days = (path.read_bytes() for path in self.folder.glob("????-??-??.jsonl") if path.stem >= first_day)
-        lines = [line for day in days if mark in day for line in day.split(b"\n") if mark in line]
+        lines = [line for day in days for line in _lines_with(mark, day)]
         return [row.get("nano") for row in rows(b"\n".join(lines))]
 
     def since(self, first_day: str) -> Iterator[tuple[str, Row]]:

@@ -148,7 +148,7 @@ async def report_health(session: Session) -> Health:
     watch = Watch()
     slow = "; without inotify, each command scans the checkout twice" * (watch.descriptor < 0)
     watch.close()
-    return Health("Undo", True, f"{len(_records(session))} records, with their files in {store.git_dir}{slow}")
+    return Health("Undo", True, f"{len(_records(session))} on record, with files kept in {store.git_dir}{slow}")
 
 
 COMMANDS = [

@@ -6,6 +6,7 @@ import shutil
 import stat
 import tempfile
 from collections.abc import AsyncIterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
@@ -16,11 +17,22 @@ from duscode.contracts import FileChange, Restoration
 from duscode_undo import Recording
 from duscode_undo.cards import describe
 from duscode_undo.ignores import Ignores
-from duscode_undo.listings import lies_below
+from duscode_undo.listings import Listings, lies_below, split
 from duscode_undo.recorder import recorder_of, too_wide
-from duscode_undo.records import Record, newest_first
+from duscode_undo.records import Record, Step, newest_first
 from duscode_undo.settings import UndoSettings
-from duscode_undo.store import Store, blob_of, is_folder, is_unsaved, mode_of
+from duscode_undo.store import ABSENT, Store, blob_of, is_folder, is_unsaved, mode_of, read_entry
+
+_LARGEST_KEPT = 2**20
+_COPIERS = min(8, os.cpu_count() or 1)
+
+
+class _Described:
+    """Several plugins ask for a task's changes, and then for each file's original."""
+
+    def __init__(self) -> None:
+        self.changes: dict[tuple[Step, ...], FileChange] = {}
+        self.originals: dict[str, bytes] = {}
 
 
 class SessionSnapshots:
@@ -31,9 +43,15 @@ class SessionSnapshots:
         recorder = task.state(Recording).recorder
         if not recorder or not recorder.record:
             return []
-        files = [steps for path in sorted(recorder.record.steps) if (steps := recorder.record.work_on(path))]
-        blobs = await recorder.store.get(v for steps in files for step in steps for v in (step.before, step.after))
-        return await anyio.to_thread.run_sync(lambda: [describe(self._session, steps, blobs) for steps in files])
+        known = task.state(_Described)
+        files = [tuple(steps) for path in sorted(recorder.record.steps) if (steps := recorder.record.work_on(path))]
+        if new := [steps for steps in files if steps not in known.changes]:
+            blobs = await recorder.store.get(v for steps in new for step in steps for v in (step.before, step.after))
+            described = await anyio.to_thread.run_sync(lambda: {s: describe(self._session, s, blobs) for s in new})
+            known.changes |= described
+            first = (blob_of(steps[0].before) for steps in new)
+            known.originals |= {id: blobs[id] for id in first if id in blobs and len(blobs[id]) < _LARGEST_KEPT}
+        return [known.changes[steps] for steps in files]
 
     async def fingerprint(self) -> str | None:
         from duscode_undo.tree import Tree
@@ -60,7 +78,8 @@ class SessionSnapshots:
     async def original(self, task: Task, path: str) -> bytes | None:
         recorder = task.state(Recording).recorder
         if recorder and recorder.record and (steps := recorder.record.steps.get(path)):
-            return (await recorder.store.get([steps[0].before])).get(blob_of(steps[0].before))
+            id, kept = blob_of(steps[0].before), task.state(_Described).originals
+            return (kept if id in kept else await recorder.store.get([steps[0].before])).get(id)
         file = anyio.Path(self._session.checkout.root / path)
         return await file.read_bytes() if await file.is_file() else None
 
@@ -79,8 +98,8 @@ class SessionSnapshots:
         scratch = Path(tempfile.mkdtemp(prefix="dus-baseline-")).resolve()
         try:
             folder = scratch / (recorder.store.root.name or "root")
-            versions, linked = dict(tree.listings.versions()) | earlier, set(tree.left_out) - set(earlier)
-            await anyio.to_thread.run_sync(_fill, folder, recorder.store.root, versions, blobs, linked)
+            linked = set(tree.left_out) - set(earlier)
+            await anyio.to_thread.run_sync(_fill, folder, recorder.store.root, tree.listings, earlier, blobs, linked)
             yield folder
         finally:
             with anyio.CancelScope(shield=True):
@@ -113,20 +132,45 @@ class SessionSnapshots:
         return await restore(session, records, yes=yes, force=force) if records else None
 
 
-def _fill(folder: Path, root: Path, versions: Mapping[str, str], blobs: Mapping[str, bytes], linked: set[str]) -> None:
+def _fill(
+    folder: Path, root: Path, now: Listings, earlier: Mapping[str, str], blobs: Mapping[str, bytes], linked: set[str]
+) -> None:
     """What the task did not touch is copied from the checkout, and what is too large to copy is linked."""
+    others: dict[str, dict[str, str]] = {}
+    for path, version in (dict.fromkeys(linked, ABSENT) | dict(earlier)).items():
+        others.setdefault(split(path)[0], {})[path] = version
+
+    def fill_one(part: str) -> None:
+        versions = {part + name: version for name, (_, version) in now.get(part).items()} | others.get(part, {})
+        if present := {path: version for path, version in versions.items() if version or path in linked}:
+            os.makedirs(f"{folder}/{part}", exist_ok=True)
+        for path, version in present.items():
+            with suppress(FileNotFoundError):  # the user removed it just now
+                if path in linked:
+                    os.symlink(f"{root}/{path}", f"{folder}/{path}")
+                else:
+                    _copy(f"{root}/{path}", f"{folder}/{path}", version, blobs.get(blob_of(version)))
+
     folder.mkdir()
-    for path in sorted({*versions, *linked}):
-        version, target = versions.get(path, ""), f"{folder}/{path}"
-        if not version and path not in linked:
-            continue
-        with suppress(FileNotFoundError):  # the user removed it just now
-            os.makedirs(target if is_folder(version) else os.path.dirname(target), exist_ok=True)
-            content = blobs.get(blob_of(version))
-            if path in linked:
-                os.symlink(root / path, target)
-            elif stat.S_ISLNK(mode_of(version)):
-                os.symlink(os.readlink(root / path) if content is None else os.fsdecode(content), target)
-            elif not is_folder(version):
-                Path(target).write_bytes((root / path).read_bytes() if content is None else content)
-                os.chmod(target, stat.S_IMODE(mode_of(version)))
+    with ThreadPoolExecutor(_COPIERS) as pool:
+        try:
+            for _ in pool.map(fill_one, {*now.packed, *others}):
+                anyio.from_thread.check_cancelled()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def _copy(source: str, target: str, version: str, content: bytes | None) -> None:
+    mode = mode_of(version)
+    if is_folder(version):
+        return os.makedirs(target, exist_ok=True)
+    content = read_entry(source, os.lstat(source)) if content is None else content
+    if stat.S_ISLNK(mode):
+        return os.symlink(os.fsdecode(content), target)
+    descriptor = os.open(target, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    try:
+        while content:
+            content = content[os.write(descriptor, content) :]
+        return os.fchmod(descriptor, stat.S_IMODE(mode))
+    finally:
+        os.close(descriptor)

@@ -17,7 +17,7 @@ from pathlib import Path
 import anyio
 
 from duscode.api import DusError, Session
-from duscode.git import git
+from duscode.git import git, read_blobs
 from duscode_undo.listings import Listings, Staged, lies_below, split
 
 ABSENT = ""
@@ -141,17 +141,7 @@ class Store:
 
     async def get(self, versions: Iterable[str]) -> dict[str, bytes]:
         """The bytes of these versions, by blob id. One that git no longer has is left out."""
-        ids = {id for id in map(blob_of, versions) if id}
-        output = await self.git("cat-file", "--batch", stdin="\n".join([*ids, ""]).encode()) if ids else b""
-        found, at = {}, 0
-        while at < len(output):
-            end = output.index(b"\n", at)
-            id, kind, *size = output[at:end].split()
-            at = end + 1
-            if kind != b"missing":
-                found[id.decode()] = output[at : at + int(size[0])]
-                at += int(size[0]) + 1
-        return found
+        return await read_blobs(self.session, {id for id in map(blob_of, versions) if id}, self.env)
 
     def tracked_files(self) -> int:
         """As the header of the user's index counts them."""

@@ -20,10 +20,8 @@ def commands_for(library: "Library | None") -> list[Command]:
 
 
 async def _list(skills: list["Skill"], session: Session, args: Args) -> Output:
-    data = [{"name": s.name, "description": s.description, "folder": str(s.folder)} for s in skills]
-    table = Table(
-        columns=["Skill", "Does", "Folder"], rows=[[s.name, s.description[:70], str(s.folder)] for s in skills]
-    )
+    data = [{"name": s.name, "description": s.description, "folder": s.folder} for s in skills]
+    table = Table(columns=["Skill", "Does", "Folder"], rows=[[s.name, s.description[:70], s.folder] for s in skills])
     none = Text(text="There are no skills. Put one in ~/.agents/skills/NAME/SKILL.md, or in this project's .agents/.")
     return Output(view=table if skills else none, data=data)
 

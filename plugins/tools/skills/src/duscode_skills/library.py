@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from itertools import islice
 from pathlib import Path
@@ -33,7 +34,7 @@ _MOST_FILES = 40
 
 class Skill(NamedTuple):
     name: str
-    folder: Path
+    folder: str
     document: frontmatter.Document
 
     @property
@@ -56,24 +57,27 @@ class Library:
     def __init__(self, session: Session, homes: list[Path]) -> None:
         self._session = session
         self.skills: dict[str, Skill] = {}
-        for file in (file for home in homes for file in sorted(home.glob("*/[Ss][Kk][Ii][Ll][Ll].md"))):
+        for file, plain in (found for home in homes for found in _skill_files(home)):
             try:
-                problem = self._problem(file) or self._add(file)
+                problem = (None if plain else self._problem(Path(file))) or self._add(file, plain)
             except (OSError, RuntimeError) as error:  # the second for a loop of links
                 problem = f"it cannot be read ({error})"
             if problem:
                 session.notify(f"{file} is left out: {problem}.", "warning", once=True)
+        self._folders = {skill.folder for skill in self.skills.values()}
 
-    def _add(self, file: Path) -> str | None:
-        document = frontmatter.parse(content := file.read_bytes())
+    def _add(self, file: str, plain: bool) -> str | None:
+        with open(file, "rb", buffering=0) as opened:
+            document = frontmatter.parse(content := opened.read())
         if b"\0" in content:
             return "it is not UTF-8. Save it as UTF-8"
         if not content.strip():
             return "it is empty"
         if document.broken:  # its limits, such as allowed-tools, would be lost
             return "its header has no closing --- line"
-        name = "-".join(file.parent.name.split())  # the folder's, which the format requires to be the skill's
-        self.skills[name] = Skill(name, file.parent.resolve(), document)
+        folder = os.path.dirname(file)
+        name = "-".join(os.path.basename(folder).split())  # the folder's, which the format requires to be the skill's
+        self.skills[name] = Skill(name, folder if plain else os.path.realpath(folder), document)
         return None
 
     def _problem(self, file: Path) -> str | None:
@@ -121,7 +125,7 @@ class Library:
 
     def rule(self, effect: Effect, call: Call) -> Verdict | None:
         """A skill's own files are free to read. Beyond that a skill only narrows, and never grants."""
-        if isinstance(effect, Read) and any(effect.path.is_relative_to(s.folder) for s in self.skills.values()):
+        if isinstance(effect, Read) and not self._folders.isdisjoint(map(str, (effect.path, *effect.path.parents))):
             return Allow("a skill's own file")
         if call.task and call.origin == "model":
             for name, allowed in call.task.state(_Narrowing).by_skill.items():
@@ -134,7 +138,20 @@ class Library:
         return LoadSkill(self)
 
 
-def _own_files(folder: Path) -> Iterator[str]:
+def _skill_files(home: Path) -> Iterator[tuple[str, bool]]:
+    """Each with whether it is plainly fine: an ordinary, small file with no link on the way to it."""
+    direct, folders = os.path.realpath(home) == str(home), []
+    with suppress(OSError):
+        folders = sorted(os.scandir(home), key=lambda folder: folder.name)
+    for folder in folders:
+        with suppress(OSError):
+            for file in sorted(os.scandir(folder), key=lambda file: file.name):
+                if file.name.lower() == "skill.md" and file.name.endswith(".md"):
+                    plain = direct and not folder.is_symlink() and file.is_file(follow_symlinks=False)
+                    yield file.path, plain and file.stat().st_size <= MAX_BYTES
+
+
+def _own_files(folder: str) -> Iterator[str]:
     for place, folders, names in os.walk(folder):
         folders[:] = sorted(name for name in folders if name[0] != "." and name not in ("node_modules", "__pycache__"))
         shown = (name for name in sorted(names) if name[0] != "." and name.lower() != "skill.md")

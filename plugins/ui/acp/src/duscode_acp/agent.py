@@ -35,6 +35,9 @@ async def serve(start: Start) -> int:
             await acp.run_agent(agent, observers=[agent.observe])  # type: ignore[arg-type]
         except ValueError:
             await start.terminal.say("dus acp speaks to an editor over pipes. Set it up as the editor's agent.")
+        except AttributeError:  # the SDK aborts a pipe that is closed already, when an editor closes it and signals
+            if not group.cancel_scope.cancel_called:
+                raise
         group.cancel_scope.cancel()
     for id in list(agent.threads):
         with suppress(acp.RequestError):

@@ -118,7 +118,7 @@ class Thread:
     async def _command(self, line: str) -> str:
         """Returns the request that the command wants sent."""
         try:
-            output = await self.request("command/run", line=line)
+            output = await self.request("command/run", line=line, data=False)
         except RequestFailed as error:
             output = {"view": {"view": "text", "format": "code", "text": str(error)}}
         self._client.deliver({"type": "acp.flushed", "session": self.id, "done": (flushed := asyncio.Event())})

@@ -280,7 +280,8 @@ class Repl:
             raise
 
     async def run_command(self, line: str) -> None:
-        output = await self.while_running(f"/{line.split()[0]}", self.conversation.request("command/run", line=line))
+        running = self.conversation.request("command/run", line=line, data=False)
+        output = await self.while_running(f"/{line.split()[0]}", running)
         await self.catch_up()
         if output["switch"]:
             await self.switch(output["switch"])
