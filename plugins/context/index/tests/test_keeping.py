@@ -89,6 +89,9 @@ def test_the_watcher_follows_edits_and_new_folders(shop, dus):
     assert seen("src/shop/new/deep.py", "third")
     shutil.rmtree(dus.repo / "src/shop/new")
     dus.wait_for(lambda: "third" not in defined(dus))
+    shutil.rmtree(dus.repo / "tests")
+    assert seen("tests/test_cart.py", "in_a_folder_made_again")
+    assert seen("tests/test_cart.py", "and_still_watched")
 
 
 def test_updates_leave_the_same_index_as_a_new_build(index, dus):

@@ -29,6 +29,54 @@ def test_the_file_that_a_request_is_about_comes_first(shop):
     assert {request: shop.ranked(request)[0] for request in first} == first
 
 
+def test_what_a_build_made_ranks_below_its_source(index):
+    code = "function wrapTable(cell) {\n  return cell\n}\n"
+    more = code + "wrapTable(wrapTable(table))\n"
+    copies = ["es6/table.js", "table.js", "src/table.d.ts", "src/table.js"]
+    index.write(dict.fromkeys(copies, more) | {"src/table.ts": code})
+    index.write({"lib/wrap-table.js": f"(function (global, factory) {{\n{more}}})"})
+    assert index.ranked("wrap the table")[0] == "src/table.ts"
+
+
+@pytest.mark.parametrize(
+    "path", ["src/main/java/com/example/Invoice.java", "src/doc/invoice.js", "app/gallery/invoice.rb"]
+)
+def test_a_package_may_be_called_like_a_folder_of_docs_or_examples(index, path):
+    index.write({path: "// invoice\n", "examples/src/invoice.js": "invoice(invoice)\n", "src/main.js": "invoice\n"})
+    assert index.ranked("the invoice")[0] == path
+
+
+def test_a_name_is_found_by_how_it_is_written(index):
+    index.write(
+        {
+            "db/conditions.py": "class Q:\n    pass\n",
+            "db/choosing.py": "def where(condition):\n    pass\n",
+            "db/rows.py": "def fetch():\n    return operand\n",
+            "rules/no-shadow.js": "report(shadow)\n",
+            "rules/shadow-style.js": "report(shadow, shadow)\n",
+            "static/dark_mode.css": ".dark { color: white }\n",
+            "static/theme.js": "function setMode(dark) { css(dark, mode) }\n",
+            "a.py": "# the page header\n# a long table cell\n",
+            "b.py": "# the page cell\n# a long table header\n",
+        }
+    )
+    first = {
+        "Q() is wrong in the db": "db/conditions.py",
+        "where(x) is wrong in the db": "db/choosing.py",
+        "no-shadow reports too much": "rules/no-shadow.js",
+        "the css for dark mode": "static/dark_mode.css",
+        "the header of a table": "b.py",
+        "the header of a page": "a.py",
+    }
+    assert {request: index.ranked(request)[0] for request in first} == first
+
+
+def test_a_test_file_shows_the_tests_that_match(index, dus):
+    tests = "".join(f"def test_{name}(): ...\n" for name in ("one", "two", "three", "four", "refund_in_full"))
+    index.write({"tests/test_orders.py": tests})
+    assert " 5: def test_refund_in_full()" in dus.command("map", request="fix the refund test")["data"]["map"]
+
+
 def test_a_task_starts_with_one_map(shop, dus):
     dus.write("src/shop/cart.py", (dus.repo / "src/shop/cart.py").read_text() + "\n")
     dus.commit()

@@ -1,53 +1,39 @@
 """The repository index: a ranked map for each task, and look-ups by name."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-from pydantic import Field
-
-from duscode.api import (
-    Call,
-    Command,
-    Convenience,
-    Group,
-    Health,
-    Note,
-    Service,
-    Session,
-    Settings,
-    Task,
-    Text,
-    Tool,
-    Write,
-    hook,
-)
+from duscode.api import Call, Command, Health, Note, Service, Session, Settings, Task, Text, Tool, Write, hook
 from duscode.contracts import Index, Language
 
 if TYPE_CHECKING:
     from duscode_index.keeper import Keeper
+    from duscode_index.settings import IndexOptions
 
 
-class IndexOptions(Group):
-    map: bool = Field(True, description="Whether each task starts with a map")
-    map_tokens: int = Field(2000, ge=100, description="The most that the map may take; small models get less")
-    wait: float = Field(1.5, ge=0, description="Seconds that a task waits for an index that is missing or behind")
+class Defaults:
+    """Of the settings, whose models are not built unless one is set."""
 
-
-class IndexSettings(Settings):
-    repo_index: Annotated[bool | IndexOptions, Convenience] = Field(True, description="The repository index")
+    map, map_tokens, wait = True, 2000, 1.5
 
 
 class Owed:
     map = False  # the task began before a first index was usable
 
 
+def _chosen(session: Session) -> "bool | IndexOptions":
+    if "repoIndex" not in session.settings.values:
+        return True
+    from duscode_index.settings import IndexSettings
+
+    return session.settings(IndexSettings).repo_index
+
+
 def _enabled(session: Session) -> bool:
-    # Without the key nothing needs validating, which saves building the models at every start.
-    return "repoIndex" not in session.settings.values or session.settings(IndexSettings).repo_index is not False
+    return _chosen(session) is not False
 
 
-def options(session: Session) -> IndexOptions:
-    chosen = "repoIndex" in session.settings.values and session.settings(IndexSettings).repo_index
-    return chosen if isinstance(chosen, IndexOptions) else IndexOptions.model_construct()
+def options(session: Session) -> "IndexOptions | Defaults":
+    return Defaults() if isinstance(chosen := _chosen(session), bool) else chosen
 
 
 def _keeper(session: Session) -> "Keeper":
@@ -58,6 +44,8 @@ def _keeper(session: Session) -> "Keeper":
 
 @hook
 def settings_models() -> type[Settings]:
+    from duscode_index.settings import IndexSettings
+
     return IndexSettings
 
 
@@ -120,7 +108,7 @@ async def before_task(task: Task) -> Note | None:
         return None
     from duscode_index.briefing import brief
 
-    return await brief(task, options(task.session))
+    return await brief(task)
 
 
 @hook
@@ -129,7 +117,7 @@ async def before_step(task: Task) -> Note | None:
         return None
     from duscode_index.briefing import map_if_ready
 
-    return Note(text=text) if (text := await map_if_ready(task, options(task.session))) else None
+    return Note(text=text) if (text := await map_if_ready(task)) else None
 
 
 @hook

@@ -1,10 +1,8 @@
 """The note that starts a task: the map, or an outline when the request is about nothing in the code."""
 
-from typing import NamedTuple
-
 from duscode.api import Note, Session, Task
 from duscode.contracts import Guards
-from duscode_index import IndexOptions, Owed
+from duscode_index import Owed, options
 from duscode_index.keeper import Keeper
 from duscode_index.ranking import Hit, rank
 from duscode_index.store import Store
@@ -17,10 +15,10 @@ _CHECK_IMPACT = (
 )
 
 
-class Map(NamedTuple):
-    hits: list[Hit]
-    shown: list[str]  # the paths that fit
-    text: str
+class Map:
+    def __init__(self, hits: list[Hit], shown: list[str], text: str) -> None:
+        self.hits, self.text = hits, text
+        self.shown = shown  # the paths that fit
 
 
 def draw(session: Session, store: Store, request: str, tokens: int) -> Map:
@@ -57,7 +55,7 @@ def _lines(store: Store, hit: Hit, count: int) -> list[int]:
     return hit.lines[:count] or (store.column(first, hit.id, min(count, 3)) if count else [])
 
 
-async def brief(task: Task, options: IndexOptions) -> Note | None:
+async def brief(task: Task) -> Note | None:
     session, request = task.session, task.message.text
     keeper = Keeper.of(session)
     if keeper.refused:
@@ -67,33 +65,33 @@ async def brief(task: Task, options: IndexOptions) -> Note | None:
     keeper.doubted = True
     keeper.request(scan=True)
     keeper.watch_soon()
-    parts = [await _map(task, keeper, options)] if options.map else []
+    parts = [await _map(task, keeper)] if options(session).map else []
     if any(word in request[:2000].lower() for word in _SWEEPING_WORDS) and "impact" in session.tools.all():
         parts.append(_CHECK_IMPACT)
     return Note(text=text) if (text := "\n".join(filter(None, parts))) else None
 
 
-async def _map(task: Task, keeper: Keeper, options: IndexOptions) -> str:
+async def _map(task: Task, keeper: Keeper) -> str:
     def drawn_if_current(store: Store) -> Map | None:
-        found = None if keeper.behind(store) else _drawn(task, options, store)
+        found = None if keeper.behind(store) else _drawn(task, store)
         return None if not found or keeper.stale(store, found.shown) else found
 
     if found := await keeper.read(drawn_if_current):
         return _once(task, keeper, found)
-    await keeper.settle(options.wait, partly=True)
-    return await map_if_ready(task, options)
+    await keeper.settle(options(task.session).wait, partly=True)
+    return await map_if_ready(task)
 
 
-async def map_if_ready(task: Task, options: IndexOptions) -> str:
+async def map_if_ready(task: Task) -> str:
     """A map of some of the source files would mislead, so until all are in, it is owed to a later step."""
     keeper = Keeper.of(task.session)
-    found = await keeper.read(lambda store: _drawn(task, options, store))
+    found = await keeper.read(lambda store: _drawn(task, store))
     task.state(Owed, Owed).map = not found and not keeper.error
     return _once(task, keeper, found) if found else ""
 
 
-def _drawn(task: Task, options: IndexOptions, store: Store) -> Map | None:
-    tokens = min(options.map_tokens, task.model.window // 20)
+def _drawn(task: Task, store: Store) -> Map | None:
+    tokens = min(options(task.session).map_tokens, task.model.window // 20)
     return draw(task.session, store, task.message.text, tokens) if store.fact("usable") else None
 
 

@@ -85,7 +85,7 @@ class Keeper:
     def behind(self, store: Store) -> bool:
         """A cheap guess at whether a scan would find anything."""
         probes = store.fact("probes", {"": 0}).items()
-        return any(stamp(os.path.join(self.root, path)) != value for path, value in probes)
+        return any(stamp(path if path[:1] == "/" else f"{self.root}/{path}") != value for path, value in probes)
 
     def stale(self, store: Store, paths: Iterable[str]) -> list[str]:
         query = "SELECT stamp FROM files WHERE path = ?"

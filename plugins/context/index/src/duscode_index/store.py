@@ -7,7 +7,7 @@ from array import array
 from enum import IntEnum
 from typing import Any
 
-FORMAT = 2
+FORMAT = 3
 SCHEMA = """
 CREATE TABLE facts (name TEXT PRIMARY KEY, value);
 CREATE TABLE files (
@@ -16,7 +16,7 @@ CREATE TABLE files (
 CREATE INDEX files_by_name ON files (name);
 CREATE INDEX files_by_package ON files (package) WHERE package IS NOT NULL;
 CREATE INDEX files_unlinked ON files (linked) WHERE linked = 0;
-CREATE TABLE contents (file INTEGER PRIMARY KEY, chunks BLOB, chunk_terms BLOB, terms BLOB, counts BLOB);
+CREATE TABLE contents (file INTEGER PRIMARY KEY, chunks BLOB, chunk_terms BLOB, pairs BLOB, terms BLOB, counts BLOB);
 CREATE TABLE postings (term INTEGER PRIMARY KEY, files BLOB);
 CREATE TABLE definitions (
     file INTEGER, line INTEGER, name TEXT COLLATE NOCASE, owner TEXT, kind TEXT, end_line INTEGER, signature TEXT,
@@ -31,6 +31,7 @@ CREATE INDEX edges_by_target ON edges (target);
 #   postings.files        file << 8 | count
 #   contents.terms        each term of the file, with its count at the same place in `counts`
 #   contents.chunk_terms  term << 32 | chunk << 8 | count, sorted; only source files have chunks
+#   contents.pairs        term ^ term for neighbouring words of a source file, sorted
 #   contents.chunks       for each chunk: the line of its definition (or 0), and its length
 #   facts.shapes          for each file id: its kind, and the lengths of its body, path and names
 SHAPE = 4

@@ -1,40 +1,21 @@
 """Language servers: hear of a type error as soon as an edit makes it."""
 
 import os
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-from pydantic import Field
-
-from duscode.api import (
-    Call,
-    Continue,
-    Convenience,
-    Finding,
-    Group,
-    Health,
-    Note,
-    Service,
-    Session,
-    Settings,
-    Task,
-    Write,
-    hook,
-)
+from duscode.api import Call, Continue, Finding, Health, Note, Service, Session, Task, Write, hook
 from duscode.contracts import LanguageServer, References, Snapshots
 from duscode.effects import only_reads
 
 if TYPE_CHECKING:
     from duscode_lsp.reporting import Reporter
+    from duscode_lsp.settings import LspSettings
 
 
-class LspOptions(Group):
-    servers: dict[str, bool] = Field({}, description="Switches servers off by name")
-    timeout: float = Field(60, gt=0, description="Seconds that one check may take, a server's start included")
-    wait: float = Field(0, ge=0, description="Seconds that the step after an edit waits for its check")
+class Defaults:
+    """Of the settings, whose models are not built unless one is set."""
 
-
-class LspSettings(Settings):
-    lsp: Annotated[bool | LspOptions, Convenience] = Field(True, description="Checks edits with language servers")
+    timeout, wait = 60.0, 0.0
 
 
 class Watch:
@@ -42,10 +23,11 @@ class Watch:
 
     def __init__(self, session: Session) -> None:
         # Read at the start, so that a task cannot switch its own check off.
-        chosen = "lsp" not in session.settings.values or session.settings(LspSettings).lsp
-        self.options = chosen if isinstance(chosen, LspOptions) else LspOptions.model_construct()
+        chosen = "lsp" not in session.settings.values or session.settings(settings_models()).lsp
+        self.options = Defaults() if isinstance(chosen, bool) else chosen
+        switches = {} if isinstance(chosen, bool) else chosen.servers
         offered: list[LanguageServer] = session.hooks.collect("language_servers") if chosen else []
-        wanted = [server for server in offered if self.options.servers.get(server.name, True)]
+        wanted = [server for server in offered if switches.get(server.name, True)]
         self.servers = {suffix: server for server in reversed(wanted) for suffix in server.languages}
         self.originals: dict[str, bytes | None] = {}  # kept only where no plugin keeps snapshots
         self.seen: set[str] = set()
@@ -60,7 +42,9 @@ class Watch:
 
 
 @hook
-def settings_models() -> type[Settings]:
+def settings_models() -> "type[LspSettings]":
+    from duscode_lsp.settings import LspSettings
+
     return LspSettings
 
 

@@ -7,6 +7,7 @@ from array import array
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
+from operator import xor
 from posixpath import splitext
 from typing import Any, NamedTuple
 from zlib import crc32
@@ -15,7 +16,7 @@ from duscode_index.indexer import kinds
 from duscode_index.indexer.entries import Entry, in_manifest, in_source
 from duscode_index.indexer.parsing import Found, Grammar, Parsed, scan_code, scan_prose, with_statements
 from duscode_index.store import Kind, stamp
-from duscode_index.terms import IN_NAME, IN_PATH, Vocabulary, runs
+from duscode_index.terms import IN_NAME, IN_PATH, TOP_LEVEL, Vocabulary, runs
 
 _LONG_CHUNK, _PIECE = 6000, 4000  # bytes
 _MESSAGE = re.compile(rb""""([^"\n]{16,})"|'([^'\n]{16,})'""")
@@ -42,6 +43,7 @@ class Record(NamedTuple):
     lengths: tuple[int, int, int] = (0, 0, 0)
     chunks: bytes = b""
     chunk_terms: bytes = b""
+    pairs: bytes = b""
     terms: bytes = b""
     counts: bytes = b""
     problem: str = ""
@@ -144,7 +146,7 @@ class Reader:
 
     def _terms(
         self, path: str, content: bytes, definitions: list[Found], kind: Kind
-    ) -> tuple[tuple[int, int, int], bytes, bytes, bytes, bytes]:
+    ) -> tuple[tuple[int, int, int], bytes, bytes, bytes, bytes, bytes]:
         if len(self._vocabulary) > _MOST_WORDS:
             self._vocabulary = Vocabulary()
         vocabulary = self._vocabulary
@@ -152,17 +154,20 @@ class Reader:
         in_names = vocabulary.of(" ".join([found.name for found in definitions]).encode())
         if kind == Kind.SOURCE:
             counts, chunks, chunk_terms = self._by_chunk(content, definitions, in_path)
+            telling = vocabulary.telling(content)
+            pairs = array("I", sorted(set(map(xor, telling, telling[1:])))).tobytes()
         else:  # most of a project, and seldom on the map, so it is only counted as a whole
-            counts, chunks, chunk_terms = vocabulary.counted(content), b"", b""
+            counts, chunks, chunk_terms, pairs = vocabulary.counted(content), b"", b"", b""
         lengths = sum(counts.values()), len(in_path), len(in_names)
         marked = [*map(IN_PATH.__or__, in_path), *map(IN_NAME.__or__, in_names)]
         if kind == Kind.SOURCE:
+            marked += {TOP_LEVEL | vocabulary.whole(found.name.encode()) for found in definitions if not found.owner}
             for double, single in set(_MESSAGE.findall(content)):
                 marked += runs(double or single)
         counts |= Counter(marked)
         often = list(counts.values())
         often = [n if n < 255 else 255 for n in often] if max(often, default=0) > 255 else often
-        return lengths, chunks, chunk_terms, array("Q", list(counts)).tobytes(), bytes(often)
+        return lengths, chunks, chunk_terms, pairs, array("Q", list(counts)).tobytes(), bytes(often)
 
     def _by_chunk(
         self, content: bytes, definitions: list[Found], in_path: list[int]

@@ -98,9 +98,9 @@ class Syncer:
         query = "SELECT stamp, digest FROM files WHERE path = ?"
         known = {path: row for path in paths if (row := store.execute(query, (path,)).fetchone())}
         # Whether a new file belongs to the project, only a listing can tell.
-        unknown = {path for path in paths if path not in known and stamp(os.path.join(self._root, path))}
+        unknown = {p: stamped for p in paths if p not in known and (stamped := stamp(f"{self._root}/{p}"))}
         rules_changed = any(basename(path) == ".gitignore" for path in paths)
-        scan = scan or rules_changed or bool(unknown - self._ignored) or not store.fact("complete")
+        scan = scan or rules_changed or bool(unknown.keys() - self._ignored) or not store.fact("complete")
         before = self._stamps_before(store) if scan else {}
         if scan:
             known = {row[0]: row[1:] for row in store.execute("SELECT path, stamp, digest FROM files")}
@@ -116,8 +116,10 @@ class Syncer:
         self._link(store)
         if scan:
             # A new folder is watched while it is still empty, or its first file would go unseen.
-            self._new_folders = {path for path in self._new_folders | unknown if os.path.isdir(f"{self._root}/{path}")}
-            self._ignored = (set() if rules_changed else self._ignored) | unknown - set(present) - self._new_folders
+            self._new_folders = {p for p in {*self._new_folders, *unknown} if os.path.isdir(f"{self._root}/{p}")}
+            # One that changed meanwhile may have been away while the files were listed.
+            unlisted = {p for p in unknown.keys() - stamps.keys() if stamp(f"{self._root}/{p}") == unknown[p]}
+            self._ignored = (set() if rules_changed else self._ignored) | unlisted - self._new_folders
             self.folders = sorted({*summary.folders_of(present), *self._new_folders})
         self._summarise(store, present, before, changed, bool(gone))
         if os.path.getsize(f"{self._file}-wal") > 2**20:  # or the next process would read it all to open the index

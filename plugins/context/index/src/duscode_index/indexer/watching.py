@@ -19,26 +19,33 @@ class Watcher:
             threading.Thread(target=self._watch, args=(folders, self._stop), daemon=True).start()
 
     def _watch(self, folders: list[str], stop: threading.Event) -> None:
-        from watchfiles import watch
+        pause = 0.1
+        while not stop.is_set():
+            try:
+                self._until_one_goes(folders, stop)
+            except (OSError, RuntimeError):  # a folder went while the watches were being set, or none are left
+                stop.wait(pause := min(2 * pause, 300))
 
-        places = [os.path.join(self._root, folder) for folder in folders] + [self._git_dir or ""]
+    def _until_one_goes(self, folders: list[str], stop: threading.Event) -> None:
+        """A watch ends with its folder, even if another of that name takes its place."""
+        from watchfiles import Change, watch
+
+        places = {os.path.normpath(os.path.join(self._root, folder)) for folder in folders}
         options: dict[str, Any] = {"watch_filter": None, "recursive": False, "step": 200, "yield_on_timeout": True}
-        try:
-            batches = watch(*filter(os.path.isdir, places), stop_event=stop, rust_timeout=500, **options)
-            for count, changes in enumerate(batches):
-                # The first scan finds what changed before the watches were set.
-                self._report({os.path.normpath(path) for _, path in changes}, scan=not count)
-        except FileNotFoundError:  # a folder went while the watches were being set
-            if not stop.wait(0.1):
-                self._watch(folders, stop)
-        except (OSError, RuntimeError):
-            pass  # out of watches; each task still checks the files' times
+        batches = watch(
+            *filter(os.path.isdir, [*places, self._git_dir or ""]), stop_event=stop, rust_timeout=500, **options
+        )
+        for count, changes in enumerate(batches):
+            changed = {os.path.normpath(path) for _, path in changes}
+            # The first scan finds what changed before the watches were set. A folder is one event for all its files.
+            self._report(changed, scan=not count or not places.isdisjoint(changed))
+            if any(change != Change.modified and os.path.normpath(path) in places for change, path in changes):
+                return
 
     def _report(self, changed: set[str], scan: bool) -> None:
         of_git = {path for path in changed if os.path.dirname(path) == self._git_dir}
         paths = [os.path.relpath(path, self._root) for path in changed - of_git]
-        paths = [path for path in paths if path.isprintable() and path not in (".git", ".duscode")]
-        # A folder that came or went is one event for all its files.
-        scan |= f"{self._git_dir}/HEAD" in of_git or not set(self._folders).isdisjoint(paths)
+        paths = [path for path in paths if path.isprintable() and path not in (".", ".git", ".duscode")]
+        scan |= f"{self._git_dir}/HEAD" in of_git
         if paths or scan:
             self._tell({"changed": paths, "scan": scan})

@@ -83,8 +83,8 @@ class Writer:
         named = (id, record.path, basename(record.path), int(record.kind), record.language, record.package)
         row = (*named, record.stamp, record.digest, imports, linked)
         id = store.execute("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row).lastrowid or 0
-        contents = (id, record.chunks, record.chunk_terms, record.terms, record.counts)
-        store.execute("INSERT INTO contents VALUES (?, ?, ?, ?, ?)", contents)
+        contents = (id, record.chunks, record.chunk_terms, record.pairs, record.terms, record.counts)
+        store.execute("INSERT INTO contents VALUES (?, ?, ?, ?, ?, ?)", contents)
         if record.definitions:  # one text for all files, so that SQLite compiles it once
             rows = map((id,).__add__, record.definitions)
             store.executemany("INSERT OR IGNORE INTO definitions VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
