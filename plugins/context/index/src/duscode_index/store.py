@@ -91,7 +91,7 @@ def connect(path: str, *, writable: bool = False) -> Store:
     if os.path.islink(path):
         raise Unusable("the index is a link")
     address = path.replace("%", "%25").replace("?", "%3f").replace("#", "%23")
-    store = sqlite3.connect(f"file:{address}?mode={'rw' if writable else 'ro'}", 5, factory=Store, uri=True)
+    store = sqlite3.connect(f"file:{address}?mode={'rw' if writable else 'ro'}", factory=Store, uri=True)
     try:
         if store.fact("identity") != identity(path):
             raise Unusable("the index is of another format, or from another place")
