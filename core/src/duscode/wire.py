@@ -84,9 +84,7 @@ def brand_of(pid: int) -> int:
     It is the limit on file locks, which Linux has ignored since 2.4. Descendants inherit it and cannot raise it, so
     it marks even one that has cleared its environment and left its parent.
     """
-    import resource
-
-    hard = resource.prlimit(pid, _RLIMIT_LOCKS)[1]
+    hard = _lock_limit(pid)
     return _UNBRANDED if hard < 0 else min(hard, _UNBRANDED)
 
 
@@ -96,12 +94,26 @@ def next_brand() -> int:
 
 def brand(pid: int) -> None:
     """Marks a child, or with 0 this process, so that the daemon turns it and its descendants away."""
-    import resource
     from contextlib import suppress
 
     if sys.platform == "linux":
         with suppress(OSError):  # it has ended, or runs as another user
-            resource.prlimit(pid, _RLIMIT_LOCKS, (next_brand(),) * 2)
+            _lock_limit(pid, next_brand())
+
+
+def _lock_limit(pid: int, new: int | None = None) -> int:
+    """A process's hard limit, which `new` then replaces."""
+    import resource
+
+    if hasattr(resource, "prlimit"):
+        return resource.prlimit(pid, _RLIMIT_LOCKS, *([] if new is None else [(new, new)]))[1]
+    import ctypes  # a Python that was built for an old C library, as conda's were, lacks the function
+
+    pair = ctypes.c_int64 * 2
+    old, prlimit = pair(), ctypes.CDLL(None, use_errno=True).prlimit64
+    if prlimit(pid, _RLIMIT_LOCKS, None if new is None else pair(new, new), old):
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return int(old[1])
 
 
 def begin_line(keyboard: int, hidden: bool) -> "Callable[[], None]":

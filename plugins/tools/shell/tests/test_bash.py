@@ -1,3 +1,4 @@
+import subprocess
 import sys
 
 import psutil
@@ -91,3 +92,13 @@ def test_keys_reach_no_command_and_are_masked_even_when_split(dus):
 def test_a_command_is_branded_even_if_it_runs_before_dus_gets_its_next_turn(dus, monkeypatch):
     monkeypatch.setattr("duscode._kernel.process.brand", lambda pid: None)
     assert dus.call("bash", command="(ulimit -Hx)").text.strip() == str(wire.brand_of(0) - 1)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux brands processes")
+def test_processes_are_branded_by_a_python_without_prlimit(dus, monkeypatch):
+    usual = dus.call("bash", command="ulimit -Hx").text
+    monkeypatch.delattr("resource.prlimit", raising=False)
+    assert dus.call("bash", command="ulimit -Hx").text == usual
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as child:
+        wire.brand(child.pid)
+        assert wire.brand_of(child.pid) == int(usual)
