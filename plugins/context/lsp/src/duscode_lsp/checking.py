@@ -3,6 +3,7 @@
 import os
 import re
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path, PurePosixPath
 
 import anyio
@@ -75,7 +76,9 @@ class Check:
             return
         if self._session.engine.places.user.resolve().is_relative_to(self._base):
             raise Absent("is not started on a whole home folder")
-        await self._pool.commands(server, self._root(server, changed[0]))
+        root = self._root(server, changed[0])
+        await self._pool.commands(server, root)
+        await self._pool.check_size(server, root)  # before the search for importers, which may read every file
         now, before = await self._read(changed), await self._originals(changed)
         if unread := [path for path in changed if path not in now and os.path.isfile(self._base / path)]:
             self._outcome.gaps.append(f"{unread[0]} is a link, or too large")
@@ -107,8 +110,8 @@ class Check:
                 found |= new
                 queue += [p for p in new if p.endswith(_HEADERS) or PurePosixPath(p).stem in files.BARRELS]
         else:
-            every = await anyio.to_thread.run_sync(files.stamps, server, self._base, self._base, abandon_on_cancel=True)
-            found = set(await anyio.to_thread.run_sync(files.mentioning, await self._read(list(every)), changed))
+            search = partial(files.mentioning, server, self._base, changed)
+            found = set(await anyio.to_thread.run_sync(search, abandon_on_cancel=True))
         texts = await self._read([path for path in sorted(found - set(changed)) if self._is_for(server, path)])
         if len(texts) <= MOST_IMPORTERS:
             return texts

@@ -53,12 +53,17 @@ def imported_as(path: str) -> str:
     return (file.parent.name if file.stem in BARRELS or file.suffix == ".go" else file.stem) or file.stem
 
 
-def mentioning(texts: Mapping[str, str], changed: Iterable[str]) -> list[str]:
+def mentioning(server: LanguageServer, base: Path, changed: list[str]) -> list[str]:
     """Likely importers, for when there is no index."""
-    changed = list(changed)
-    names = re.compile(rf"\b(?:{'|'.join(re.escape(imported_as(path)) for path in changed)})\b")
+    words = set(map(imported_as, changed))
+    names = re.compile(rf"\b(?:{'|'.join(map(re.escape, words))})\b")
     packages = {os.path.dirname(path) for path in changed if path.endswith((".go", ".java"))}
-    return [path for path, text in texts.items() if os.path.dirname(path) in packages or names.search(text)]
+
+    def mentions(path: str) -> bool:
+        text = read(base, [path]).get(path, "")
+        return any(word in text for word in words) and bool(names.search(text))  # the first test is far quicker
+
+    return [path for path in stamps(server, base, base) if os.path.dirname(path) in packages or mentions(path)]
 
 
 def likeliest_broken(importers: Mapping[str, str], before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:

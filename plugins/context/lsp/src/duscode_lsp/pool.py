@@ -41,6 +41,7 @@ class Pool:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._running: dict[tuple[str, Path], _Running] = {}
+        self._oversized: dict[tuple[str, Path], bool] = {}
 
     @staticmethod
     def of(session: Session) -> "Pool":
@@ -72,8 +73,7 @@ class Pool:
     async def client(self, server: LanguageServer, root: Path) -> "Client":
         """It knows of every change on disk up to now."""
         base = self._session.checkout.root
-        if (server.name, root) not in self._running and await self._too_large(server, root):
-            raise Absent(f"is not started for a project with over {MOST_FILES:,} files in its language")
+        await self.check_size(server, root)
         stamps = await anyio.to_thread.run_sync(files.stamps, server, base, root, abandon_on_cancel=True)
         running = self._running.get((server.name, root))
         if not running or running.client.transport.ended:
@@ -85,6 +85,12 @@ class Pool:
     def stop(self, server: LanguageServer, root: Path) -> None:
         if running := self._running.pop((server.name, root), None):
             running.life.cancel()
+
+    async def check_size(self, server: LanguageServer, root: Path) -> None:
+        if (server.name, root) not in self._oversized:
+            self._oversized[server.name, root] = await self._too_large(server, root)
+        if self._oversized[server.name, root]:
+            raise Absent(f"is not started for a project with over {MOST_FILES:,} files in its language")
 
     async def _too_large(self, server: LanguageServer, root: Path) -> bool:
         """A server keeps a record of every file, which takes gigabytes and minutes past the limit."""
