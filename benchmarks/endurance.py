@@ -24,6 +24,7 @@ from pathlib import Path
 
 import anyio
 import psutil
+from drivers import start_daemon
 
 from duscode.client import open_session
 from duscode.testing import Harness, Raw, call
@@ -69,13 +70,6 @@ def answering(dus, step, pick=max):
 
     dus.server.otherwise = model
     return taken
-
-
-def start_daemon(dus):
-    daemon = dus.spawn("daemon")
-    daemon.stderr.readline()
-    threading.Thread(target=daemon.stderr.read, daemon=True).start()
-    return daemon
 
 
 def holdings(pid):
@@ -363,7 +357,7 @@ def providers(root, sizes):
         "reasoning for ever": endless(delta(reasoning_content="more ") * 100),
         "a call for ever": endless(delta(tool_calls=arguments) * 100),
         "one line for ever": endless(b"x" * 65536),
-        "one event for ever": endless(b"data: x\n" * 8192),
+        "one event for ever": endless(b"data: more\n" * 8192),
         "keep-alives for ever": endless(b": ping\n\n", 0.1),
         "a trickle for ever": endless(delta(content="more "), 0.1),
         "silence": endless(b"", 60),

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import scene
-from drivers import DRIVERS, LAST_WORD
+from drivers import DRIVERS, LAST_WORD, Cli
 
 from duscode.testing import Harness, call
 
@@ -64,6 +64,8 @@ def features(size):
         tool("plan", steps=[{"text": scene.prose(6), "status": "done"} for _ in range(5)]),
         tool("team"),
         tool("workers", tasks=[{"task": "Look around"}] * 2, reason="Work"),
+        tool("bash", command=f"sh -c 'echo $$' # {n}", reason="Work")._replace(title="`bash`, with its snapshot"),
+        Task("A background job", (call("bash", command="echo 1", background=True), call("job"))),
         Task("`bash`, much output", (call("bash", command=f"seq {2000 * size}"),)),
         Task("`edit_file`, verified", (call("read_file", path="work/new.py"), edit)),
         Command("why work/new.py:1", title="`why`"),
@@ -79,6 +81,7 @@ def features(size):
         Command("export --format markdown --output -", True, "`export`"),
         Command("ask What was done", True, "`ask`"),
         *map(Command, ("sessions", "sessions search the", "home", "team", "worktrees", "journal", "cost", "memory")),
+        Command("sessions --json"),
         Command("map The parser drops cached keys", title="`map`"),
         *map(Command, ("index", "instructions", "skills", "checks", "permissions", "schedule", "mcp", "models")),
         Command("permissions explain git push", title="`permissions explain`"),
@@ -89,6 +92,7 @@ def features(size):
 
 #: These change the conversation, so they run once, at the end.
 LAST = [
+    Command("attempts --count 2 Look around", True, "`attempts`, in two worktrees"),
     Command("rewind last --yes --keep-files", True, "`rewind`"),
     Command("unrewind", True),
     Command("compact", True),
@@ -126,7 +130,8 @@ def measure(dus, size, interface, options, note):
     with DRIVERS[interface](dus) as driver:
         timed(OPENING, driver.open, session)
         for feature in [*(one for _ in range(options.rounds) for one in features(size)), *LAST]:
-            if re.search(options.only, title_of(feature)) or title_of(feature) == "-":
+            possible = isinstance(driver, Cli) or "--json" not in title_of(feature)
+            if possible and (re.search(options.only, title_of(feature)) or title_of(feature) == "-"):
                 timed(title_of(feature), perform, dus, driver, feature)
     check_results(dus, session)
 
@@ -156,7 +161,9 @@ def main():
     times.pop("-", None)
     print(f"| | {' | '.join(options.through)} |\n|---|{'---:|' * len(options.through)}")
     for title, row in times.items():
-        cells = (" / ".join(f"{min(row[one, name]):,.0f}" for name in sizes) for one in options.through)
+        cells = (
+            " / ".join(f"{min(row[one, name]):,.0f}" for name in sizes if row[one, name]) for one in options.through
+        )
         print(f"| {title} | {' | '.join(cells)} |")
 
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from duscode._kernel.session import Session
 
 MAX_REPLY_BYTES = 128 * 2**20
+_MOST_EVENT_LINES = 500_000
 _AUTHORITY_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE")
 _LINE_END = re.compile(rb"\r\n|\n|\r")
 
@@ -190,6 +191,8 @@ async def server_events(response: httpx.Response) -> AsyncIterator[ServerEvent]:
     """More forgiving than the standard, as real servers need: `error:` is an event, and so is an unclosed last one."""
     name, data = "", list[str]()
     async for line in _lines(response):
+        if len(data) > _MOST_EVENT_LINES:
+            raise ProviderError(f"The server sent an event of over {_MOST_EVENT_LINES:,} lines. Check its base URL.")
         field, _, value = line.partition(":")
         if line == "{" or (data and data[0] == "{" and line and field != "data"):  # a JSON body laid out on lines
             data.append(line)
