@@ -104,7 +104,7 @@ class Repl(Driver):
             os.read(self.terminal, 65536)
 
     def task(self, text):
-        self.until(LAST_WORD, r"Cost: \$[\d.,]+\x1b", keys=f"\x15{text} \r")  # the line that closes a task
+        self.until(LAST_WORD, r"(  |· )Cost: \$[\d.,]+\x1b", keys=f"\x15{text} \r")  # the line that closes a task
 
 
 class Web(Driver):

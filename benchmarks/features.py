@@ -62,8 +62,8 @@ def features(size):
         tool("load_skill", name="s1"),
         tool("recall_session", query=scene.WORDS[1]),
         tool("plan", steps=[{"text": scene.prose(6), "status": "done"} for _ in range(5)]),
-        tool("team"),
-        tool("workers", tasks=[{"task": "Look around"}] * 2, reason="Work"),
+        tool("team")._replace(title="`team`, the tool"),
+        tool("workers", tasks=[{"task": "Look around"}] * 2, reason="Work")._replace(title="Two workers"),
         tool("bash", command=f"sh -c 'echo $$' # {n}", reason="Work")._replace(title="`bash`, with its snapshot"),
         Task("A background job", (call("bash", command="echo 1", background=True), call("job"))),
         Task("`bash`, much output", (call("bash", command=f"seq {2000 * size}"),)),
@@ -161,9 +161,8 @@ def main():
     times.pop("-", None)
     print(f"| | {' | '.join(options.through)} |\n|---|{'---:|' * len(options.through)}")
     for title, row in times.items():
-        cells = (
-            " / ".join(f"{min(row[one, name]):,.0f}" for name in sizes if row[one, name]) for one in options.through
-        )
+        least = [[min(row[one, name]) for name in sizes if row[one, name]] for one in options.through]
+        cells = (" / ".join(f"{figure:,.0f}" for figure in figures) for figures in least)
         print(f"| {title} | {' | '.join(cells)} |")
 
 

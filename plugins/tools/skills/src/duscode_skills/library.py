@@ -1,6 +1,8 @@
 """Finds skills, tells the model of them, and holds a task to the tools that a loaded skill allows."""
 
 import os
+import stat
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
@@ -30,6 +32,9 @@ from duscode.contracts import Guards
 MAX_BYTES = 2**20
 _LISTING_BYTES, _SMALL_LISTING_BYTES = 8000, 600
 _MOST_FILES = 40
+_SETTLED = 2 * 10**9  # nanoseconds within which a file can change again and keep its times
+
+Stamp = tuple[int, ...]
 
 
 class Skill(NamedTuple):
@@ -46,6 +51,10 @@ class Skill(NamedTuple):
         return f'Use the skill "{self.name}".'
 
 
+class _Parsed(dict[str, tuple[Stamp, Skill]]):
+    """By file, since every message and every command looks at the skills again."""
+
+
 class _Narrowing:
     """For each skill that this task loaded, the tools that it allows."""
 
@@ -57,6 +66,7 @@ class Library:
     def __init__(self, session: Session, homes: list[Path]) -> None:
         self._session = session
         self.skills: dict[str, Skill] = {}
+        self._parsed = session.engine.state(_Parsed)
         for file, plain in (found for home in homes for found in _skill_files(home)):
             try:
                 problem = (None if plain else self._problem(Path(file))) or self._add(file, plain)
@@ -66,7 +76,11 @@ class Library:
                 session.notify(f"{file} is left out: {problem}.", "warning", once=True)
         self._folders = {skill.folder for skill in self.skills.values()}
 
-    def _add(self, file: str, plain: bool) -> str | None:
+    def _add(self, file: str, plain: Stamp) -> str | None:
+        stamp, skill = self._parsed.get(file, ((), None))
+        if skill and plain and plain == stamp:
+            self.skills[skill.name] = skill
+            return None
         with open(file, "rb", buffering=0) as opened:
             document = frontmatter.parse(content := opened.read())
         if b"\0" in content:
@@ -78,6 +92,8 @@ class Library:
         folder = os.path.dirname(file)
         name = "-".join(os.path.basename(folder).split())  # the folder's, which the format requires to be the skill's
         self.skills[name] = Skill(name, folder if plain else os.path.realpath(folder), document)
+        if plain and plain[-1] < time.time_ns() - _SETTLED:
+            self._parsed[file] = plain, self.skills[name]
         return None
 
     def _problem(self, file: Path) -> str | None:
@@ -138,17 +154,18 @@ class Library:
         return LoadSkill(self)
 
 
-def _skill_files(home: Path) -> Iterator[tuple[str, bool]]:
-    """Each with whether it is plainly fine: an ordinary, small file with no link on the way to it."""
+def _skill_files(home: Path) -> Iterator[tuple[str, Stamp]]:
+    """Each with a stamp if it is plainly fine: an ordinary, small file with no link on the way to it."""
     direct, folders = os.path.realpath(home) == str(home), []
     with suppress(OSError):
         folders = sorted(os.scandir(home), key=lambda folder: folder.name)
     for folder in folders:
-        with suppress(OSError):
-            for file in sorted(os.scandir(folder), key=lambda file: file.name):
-                if file.name.lower() == "skill.md" and file.name.endswith(".md"):
-                    plain = direct and not folder.is_symlink() and file.is_file(follow_symlinks=False)
-                    yield file.path, plain and file.stat().st_size <= MAX_BYTES
+        with suppress(OSError, StopIteration):
+            if not os.path.lexists(file := f"{folder.path}/SKILL.md"):
+                file = next(entry.path for entry in os.scandir(folder) if entry.name.lower() == "skill.md")
+            status = os.lstat(file)
+            plain = direct and not folder.is_symlink() and stat.S_ISREG(status.st_mode) and status.st_size <= MAX_BYTES
+            yield file, (status.st_ino, status.st_size, status.st_ctime_ns) * plain
 
 
 def _own_files(folder: str) -> Iterator[str]:
