@@ -70,6 +70,17 @@ def read_entry(path: str, status: os.stat_result) -> bytes:
         os.close(descriptor)
 
 
+def read_ahead(paths: Iterable[str]) -> None:
+    """Has the disk fetch the start of these files side by side, which is several times quicker than one by one."""
+    for path in paths if hasattr(os, "posix_fadvise") else ():
+        with suppress(OSError):
+            descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+            try:
+                os.posix_fadvise(descriptor, 0, 2**18, os.POSIX_FADV_WILLNEED)
+            finally:
+                os.close(descriptor)
+
+
 def home_of(session: Session) -> Path:
     """Where a checkout's records are kept."""
     key = hashlib.sha256(os.fsencode(session.checkout.root)).hexdigest()[:16]

@@ -6,19 +6,21 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from itertools import islice
 
 import anyio
 
 from duscode_undo.ignores import Ignores
 from duscode_undo.listings import UNFOLLOWED, Entries, Entry, Listings, Staged, split
 from duscode_undo.settings import Limits
-from duscode_undo.store import ABSENT, Store, blob_of, is_folder, read_entry, unsaved
+from duscode_undo.store import ABSENT, Store, blob_of, is_folder, read_ahead, read_entry, unsaved
 from duscode_undo.watch import Watch
 
 OUT_OF_TIME = "the snapshot ran out of time"
 _TICK = 20_000_000  # nanoseconds within which a file can change again and keep its times
 _INLINE_FOLDERS = 4
 _ASKED_AT_ONCE = 10_000
+_READ_AHEAD = 1000  # files of one folder
 _SCAN_SHARE = 0.8  # of the time allowed; the rest is for git to write the result down
 
 #: By folder, the names that git must be asked about, each with what an earlier task knew of it.
@@ -121,6 +123,8 @@ class Tree:
             for name in old.keys() - names:
                 self._drop(folder + name, old[name][1])
             self._rules_changed |= ".gitignore" in names and ".gitignore" not in old
+        elif len(unread := (staged.keys() & names) - old.keys()) > 2:
+            read_ahead(place + name for name in islice(unread, _READ_AHEAD))
         entries, unknown = dict.fromkeys(names, UNFOLLOWED), Entries()
         for name in names:
             if (path := folder + name) in self.skipped:
