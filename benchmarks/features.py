@@ -3,7 +3,7 @@
 Usage: python benchmarks/features.py --small REPOSITORY… --large REPOSITORY… [--only PATTERN] [--through NAME…]
 
 The repositories are copied. A figure is the least of the rounds, in milliseconds, from Enter until the result shows.
-A row that names a tool is a whole task around that call. The model is a script on loopback that answers at once.
+A row for a tool is a whole task around its call. The model is a script on loopback that answers at once.
 """
 
 import argparse
@@ -24,6 +24,7 @@ from duscode.testing import Harness, call
 SIZES = {"small": 1, "large": 100}
 OPENING = "Open a session"
 SECTION = "## Part\n\nSome **prose** and `code`.\n\n- One\n- Two\n\n```python\nprint(1)\n```\n\n|A|B|\n|-|-|\n|1|2|\n\n"
+MCP_SERVER = Path(__file__).resolve().parent.parent / "plugins/tools/mcp/tests/sdk_server.py"
 numbers = count(1)
 
 
@@ -87,16 +88,26 @@ def features(size):
         Command("permissions explain git push", title="`permissions explain`"),
         *map(Command, ("providers", "plugins", "config", "doctor")),
         Command(f"config set maxTurns {200 + n}", title="`config set`"),
+        Command(f"memory add Rule {n}", title="`memory add`"),
+        Command(f"schedule add --name s{n} --every 900h Tidy up", title="`schedule add`"),
+        Command("config set mode workspace", title="-"),
+        Task("`bash`, in the sandbox", (call("bash", command=f"sh -c 'echo $$' # {n}", reason="Work"),)),
+        Command("config set mode auto", title="-"),
     ]
 
 
-#: These change the conversation, so they run once, at the end.
+#: These are slow, or change the conversation, so they run once, at the end.
 LAST = [
     Command("attempts --count 2 Look around", True, "`attempts`, in two worktrees"),
+    Command(f"mcp add bench {sys.executable} {MCP_SERVER}", title="`mcp add`"),
+    Task("An MCP call, with the server's start", (call("use_tool", name="mcp__bench__pid", args={}),)),
+    Command("mcp remove bench", title="-"),
+    Command("export --output ../export.json --force", True, "-"),
     Command("rewind last --yes --keep-files", True, "`rewind`"),
     Command("unrewind", True),
     Command("compact", True),
     Command("branch", True),
+    Command("import ../export.json", title="`import`"),
 ]
 
 
