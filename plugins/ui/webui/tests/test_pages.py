@@ -219,6 +219,7 @@ def test_axe_finds_nothing_serious_and_a_phone_does_not_scroll_sideways(dus, vis
     expect(page.locator(".asks .primary")).to_be_enabled()
     page.keyboard.press("Alt+1")
     expect(page.locator(".ending")).to_have_count(1)
+    expect(page.locator(".card", has_text="Proof of Work").locator(".tag[data-tone=warn]")).to_have_text("unverified")
     check("chat", "light", "dark")
     for name, tab in [("Team", None), ("Activity", None), ("Journal", None), ("Cost", None),
                       ("Settings", "Providers"), ("Settings", "Budgets")]:  # fmt: skip

@@ -233,7 +233,8 @@ function take(event) {
   }
   const node = lasting({ reason: running?.reason, ...event });
   if (!node) return;
-  const undo = event.view?.kind === "change" ? event.view.actions.findIndex(({ command }) => /^undo /.test(command)) : -1;
+  const undo =
+    event.view?.kind === "change" ? event.view.actions.findIndex(({ command }) => /^undo /.test(command)) : -1;
   if (undo >= 0) {
     lastUndo?.replaceChildren(t("Restore to before this"));
     lastUndo = fill(node.lastChild.children[undo], t("Undo last change"));

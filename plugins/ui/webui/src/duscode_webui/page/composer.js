@@ -219,7 +219,12 @@ async function pickModel(anchor) {
 async function pickDepth(anchor) {
   const takes = (await data("models current")).reasoning ?? Object.keys(DEPTHS),
     now = app.info.flags.reasoning ?? "auto";
-  const entry = (depth, label, detail) => ({ label, detail, chosen: depth === now, run: () => act(`reasoning ${depth}`) });
+  const entry = (depth, label, detail) => ({
+    label,
+    detail,
+    chosen: depth === now,
+    run: () => act(`reasoning ${depth}`),
+  });
   menu(anchor, [
     entry("auto", t("Automatic"), takes.length ? t("As the provider decides") : t("This model takes no depth")),
     takes.map((depth) => entry(depth, DEPTHS[depth])),
@@ -332,8 +337,7 @@ function draw() {
         icon("shield"),
       ),
     has("models") && pick(model?.model?.replace(/^.*\//, "") ?? t("No model"), t("Model"), pickModel),
-    has("reasoning") &&
-      pick(DEPTHS[info.flags.reasoning] ?? t("Reasoning"), t("Reasoning depth"), pickDepth),
+    has("reasoning") && pick(DEPTHS[info.flags.reasoning] ?? t("Reasoning"), t("Reasoning depth"), pickDepth),
     h("span.grow"),
     has("context") &&
       h(

@@ -57,7 +57,10 @@ export function home() {
   redraw = async () => {
     if (!node.isConnected) return;
     const isolate = () => join({ worktree: true });
-    fill(isolating, has("worktrees") && branch && root === main && button(t("Work in a new worktree"), isolate, "quiet"));
+    fill(
+      isolating,
+      has("worktrees") && branch && root === main && button(t("Work in a new worktree"), isolate, "quiet"),
+    );
     const trust = await awaitingTrust();
     const {
       project,

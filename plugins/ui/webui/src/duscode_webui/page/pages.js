@@ -16,7 +16,10 @@ function worktree({ branch, base, unmerged, in_use: inUse }) {
     [icon("branch"), branch],
     unmerged.length ? t("Changed, and not merged: {count}", { count: unmerged.length }) : t("Nothing to merge"),
     unmerged.length > 0
-      ? [button(t("Show the diff"), run("worktrees diff"), "quiet"), button(t("Merge into {base}", { base }), run("merge"))]
+      ? [
+          button(t("Show the diff"), run("worktrees diff"), "quiet"),
+          button(t("Merge into {base}", { base }), run("merge")),
+        ]
       : !inUse && button(t("Remove"), run("worktrees remove")),
   );
 }
@@ -173,7 +176,10 @@ export async function cost(span = "30") {
       [
         h(
           ".figures",
-          figure(t("Spent"), all.unpriced ? (all.known_usd ? `${money(all.known_usd)}+` : money(null)) : money(all.known_usd)),
+          figure(
+            t("Spent"),
+            all.unpriced ? (all.known_usd ? `${money(all.known_usd)}+` : money(null)) : money(all.known_usd),
+          ),
           figure(t("Requests"), number(all.requests)),
           figure(t("Saved by caching"), money(all.saved / 1e9)),
         ),

@@ -112,11 +112,7 @@ async function providers() {
       toggle(t("Web search of {name}", { name }), on, (on) => command(`providers search ${name} ${on ? "on" : "off"}`)),
     );
   return [
-    section(
-      t("Providers"),
-      list(all.map(line)),
-      adding(t("Add a provider"), [...fields(), wire], add),
-    ),
+    section(t("Providers"), list(all.map(line)), adding(t("Add a provider"), [...fields(), wire], add)),
     section(t("Models"), later(models)),
     searching.length > 0 && section(t("The provider's own web search"), list(searching.map(search))),
     section(t("Choosing"), await declared("model", "reasoning", "routing")),
@@ -237,7 +233,10 @@ async function skills() {
   const line = ({ name, description, folder }) => row(h("code", `/${name}`), `${description} · ${folder}`);
   return section(
     t("Skills"),
-    list((await data("skills")).map(line), t("Put one in ~/.agents/skills/NAME/SKILL.md, or in this project's .agents/.")),
+    list(
+      (await data("skills")).map(line),
+      t("Put one in ~/.agents/skills/NAME/SKILL.md, or in this project's .agents/."),
+    ),
   );
 }
 
