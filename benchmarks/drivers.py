@@ -98,8 +98,8 @@ class Repl(Driver):
 
     def command(self, line, in_session=False):
         """Lines act in order, so the refusal of a second marks the end. That holds for two seconds."""
-        began = time.monotonic()
-        self.until("no command /zz", keys="\x15" + f"/{line} \r" * bool(line) + "/zz \r")
+        began, mark = time.monotonic(), f"/zz{time.time_ns()}"
+        self.until(f"no command {mark}", keys="\x15" + f"/{line} \r" * bool(line) + f"{mark} \r")
         while time.monotonic() - began > 2 and select.select([self.terminal], [], [], 0.15)[0]:  # the spinner
             os.read(self.terminal, 65536)
 

@@ -65,7 +65,7 @@ def features(size):
         tool("plan", steps=[{"text": scene.prose(6), "status": "done"} for _ in range(5)]),
         tool("team")._replace(title="`team`, the tool"),
         tool("workers", tasks=[{"task": "Look around"}] * 2, reason="Work")._replace(title="Two workers"),
-        tool("bash", command=f"sh -c 'echo $$' # {n}", reason="Work")._replace(title="`bash`, with its snapshot"),
+        tool("bash", command=f"sh work/idle.sh {n}", reason="Work")._replace(title="`bash`, with its snapshot"),
         Task("A background job", (call("bash", command="echo 1", background=True), call("job"))),
         Task("`bash`, much output", (call("bash", command=f"seq {2000 * size}"),)),
         Task("`edit_file`, verified", (call("read_file", path="work/new.py"), edit)),
@@ -91,7 +91,7 @@ def features(size):
         Command(f"memory add Rule {n}", title="`memory add`"),
         Command(f"schedule add --name s{n} --every 900h Tidy up", title="`schedule add`"),
         Command("config set mode workspace", title="-"),
-        Task("`bash`, in the sandbox", (call("bash", command=f"sh -c 'echo $$' # {n}", reason="Work"),)),
+        Task("`bash`, in the sandbox", (call("bash", command=f"sh work/idle.sh {n}", reason="Work"),)),
         Command("config set mode auto", title="-"),
     ]
 
@@ -155,7 +155,7 @@ def main():
     parser.add_argument("--only", default="", metavar="PATTERN", help="only the rows that match")
     parser.add_argument("--rounds", type=int, default=2)
     options = parser.parse_args()
-    times = defaultdict(lambda: defaultdict(list))
+    times, failures = defaultdict(lambda: defaultdict(list)), []
     sizes = [name for name in SIZES if getattr(options, name)]
     for name in sizes:
         with tempfile.TemporaryDirectory() as root, Harness(Path(root).resolve()) as dus:
@@ -168,13 +168,19 @@ def main():
                     times[title][key].append(milliseconds)
                     print(f"{key[0]}, {key[1]}: {title}: {milliseconds:.0f} ms", file=sys.stderr)
 
-                measure(dus, SIZES[name], interface, options, note)
+                try:
+                    measure(dus, SIZES[name], interface, options, note)
+                except Exception as error:  # the other columns are still worth having
+                    failures.append(f"{interface}, {name}: {error!r}")
+                    dus.server.steps.clear()
+                    dus.git("checkout", "--quiet", ".")
     times.pop("-", None)
     print(f"| | {' | '.join(options.through)} |\n|---|{'---:|' * len(options.through)}")
     for title, row in times.items():
         least = [[min(row[one, name]) for name in sizes if row[one, name]] for one in options.through]
         cells = (" / ".join(f"{figure:,.0f}" for figure in figures) for figures in least)
         print(f"| {title} | {' | '.join(cells)} |")
+    sys.exit("\n".join(failures) or 0)
 
 
 if __name__ == "__main__":

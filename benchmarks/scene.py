@@ -58,6 +58,7 @@ def build(dus, repositories, size):
         dus.write(f"work/m{number}.py", "".join(f"def work_{number}_{n}():\n    return {n}\n\n\n" for n in range(30)))
         skill = f"---\nname: s{number}\ndescription: {prose(12)}\n---\n{prose(200)}\n"
         dus.write(f".agents/skills/s{number}/SKILL.md", skill)
+    dus.write("work/idle.sh", "echo 1\n")  # what a script does is not known beforehand
     dus.write("AGENTS.md", "".join(f"- {prose(12)}\n" for _ in range(3 * size)))
     dus.git("config", "gc.auto", "0")
     dus.commit()
@@ -89,5 +90,5 @@ def _age(dus, size):
     for file in journal.glob("*.md"):
         file.write_text(file.read_text() * 2 * size)
     stored = json.loads((data / "memories.json").read_text())
-    stored["memories"] = [stored["memories"][0] | {"id": f"{n:06x}", "text": prose(10)} for n in range(2 * size)]
+    stored["memories"] = [stored["memories"][0] | {"id": f"{n:06x}", "text": prose(10)} for n in range(size // 2)]
     (data / "memories.json").write_text(json.dumps(stored))
