@@ -73,6 +73,8 @@ class Vocabulary(dict[bytes, tuple[int, ...]]):
         return reduce(iadd, map(self._telling, words(text)), [])
 
     def _telling_terms(self, word: bytes) -> list[int]:
+        if word.isalpha() and len(terms := self[word]) == 1:  # most words
+            return [] if word.lower() in COMMON else [*terms]
         parts = self.parts(word)
         return [self.term(part) for part in (parts[:-1] if len(parts) > 2 else parts) if part not in COMMON]
 

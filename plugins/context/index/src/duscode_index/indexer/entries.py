@@ -17,7 +17,7 @@ _ROUTE = re.compile(
     re.MULTILINE,
 )
 _URL_PATTERN = re.compile(rb"""\b(?P<verb>(?:re_)?path)\(\s*r?["'](?P<route>[^"'\n]*)["']""")
-_MAYBE_ROUTE = re.compile(rb"""[( ]["'`](?:[A-Z]+ )?/""")
+_MAYBE_ROUTE = re.compile(rb"""/(?:(?<=["'`]/)|(?<=[A-Z] /)).*""")  # it starts with a literal, so the search is quick
 _PAGE = re.compile(
     r"(?:^|/)(?:pages/(?P<whole>[^_].*?)(?:/?index)?\.(?:[jt]sx?|vue|astro)"
     r"|(?:app|routes)/(?P<folder>(?:.*/)?)\+?(?P<role>page|route|server)\.(?:[jt]sx?|svelte))$"
@@ -36,12 +36,20 @@ def in_source(path: str, content: bytes, definitions: list[Found]) -> Iterator[E
     if page := _PAGE.search(path):
         address = "/" + re.sub(r"\([^/]*\)/|^index$", "", page["whole"] or page["folder"]).rstrip("/")
         yield 1, "route" if address.startswith("/api/") or page["role"] in ("route", "server") else "page", address
-    if path.endswith("urls.py") or _MAYBE_ROUTE.search(content):
-        line, counted = 1, 0
-        for route in (_URL_PATTERN if path.endswith("urls.py") else _ROUTE).finditer(content):
-            line, counted = line + content.count(b"\n", counted, route.start()), route.start()
-            verb = route["verb"].upper() + b" " if re.fullmatch(_VERBS, (route["verb"] or b"").lower()) else b""
-            yield line, "route", (verb + (route["route"] or b"/")).decode(errors="replace")
+    line, counted = 1, 0
+    for route in _URL_PATTERN.finditer(content) if path.endswith("urls.py") else _routes(content):
+        line, counted = line + content.count(b"\n", counted, route.start()), route.start()
+        verb = route["verb"].upper() + b" " if re.fullmatch(_VERBS, (route["verb"] or b"").lower()) else b""
+        yield line, "route", (verb + (route["route"] or b"/")).decode(errors="replace")
+
+
+def _routes(content: bytes) -> Iterator[re.Match[bytes]]:
+    """The pattern is slow, so it is tried only just before what looks like an address."""
+    searched = 0
+    for address in _MAYBE_ROUTE.finditer(content):
+        for route in _ROUTE.finditer(content, max(searched, address.start() - 200), address.end()):
+            searched = route.end()
+            yield route
 
 
 def in_manifest(name: str, content: bytes) -> list[Entry]:
