@@ -9,11 +9,18 @@ _FUNCTION = re.compile(
               (?: \n++ (?P=indent)\ ++ (?!def\b|async\ +def\b|class\b|type\ |@) .++ )++ )
     (?= \n++ (?:(?P=inner)|(?!(?P=indent)\ )\ *+) (?:def\ |async\ def\ |class\ |@) | \n*+\Z )"""
 )
+#: What follows a nested definition. It matches without `ends` too, so that no stretch is scanned twice.
+_REST = re.compile(
+    rb"""(?x) \n\n(?P<indent>\ ++) (?=[A-Za-z_]) (?!def\b|async\b|class\b|type\ |el|except|finally|case\b)
+    (?P<body> .++ (?: \n++ (?P=indent)\ *+ (?!def\b|async\ +def\b|class\b|type\ |@) .++ )*+ )
+    (?P<ends> (?= \n++ (?!(?P=indent)\ ) \ *+ (?:def\ |async\ def\ |class\ |@) | \n*+\Z ) )?"""
+)
 
 
 def hollow_python(content: bytes) -> bytes:
     """All that is left keeps its offset and its line, and each body ends where it did."""
-    return _FUNCTION.sub(_hollow, content)
+    content = _FUNCTION.sub(_hollow, content)
+    return _REST.sub(lambda rest: rest[0] if rest["ends"] is None else _hollow(rest), content)
 
 
 def _hollow(function: re.Match[bytes]) -> bytes:
