@@ -21,7 +21,8 @@ TRICKY = [
     f"def f():\n{BODY}\n\ndef broken(:\n{BODY}\n\nclass After: ...\n",
     f"def f():\n{BODY}\n\ndef g():\n{BODY}".replace("\n", "\r\n"),
     f"def f():\n{BODY}    \n\ndef g():\n{BODY}    ",
-    f"def f():\n    class Local: ...\n\n{BODY}\n\ndef g():\n    x = [\n\n    compute(first, second, third)]\ndef h(): ...\n",
+    f"def f():\n    class Local: ...\n\n{BODY}\n\ndef g(): ...\n",
+    "def f():\n    class Local: ...\n    x = [\n\n    compute(first, second, third)]\ndef g(): ...\n",
     f"def f():\n    try:\n        def g(): ...\n\n    except E:\n        pass\n\n{BODY}\nclass After: ...\n",
     "class A:\n\tdef f(self):\n\t\treturn compute(first, second)\n\tdef g(self): ...\n",
 ]

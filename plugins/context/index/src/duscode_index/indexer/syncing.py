@@ -151,7 +151,9 @@ class Syncer:
                     store.set_fact("usable", True)
                 writer.commit()
                 committed = time.monotonic()
-                usable_in = max(0, sources - done) * (committed - started) / done
+                usable_in: float | None = max(0, sources - done) * (committed - started) / done
+                # The first files also pay for loading grammars, so they say little about the pace.
+                usable_in = None if usable_in and done < _WORTH_A_POOL else usable_in
                 self._tell({"progress": [done, len(due)], "usableIn": usable_in})
         if due or gone:
             writer.commit()
