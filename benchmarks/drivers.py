@@ -100,7 +100,7 @@ class Repl(Driver):
         """Lines act in order, so the refusal of a second marks the end. That holds for two seconds."""
         began, mark = time.monotonic(), f"/zz{time.time_ns()}"
         self.until(f"no command {mark}", keys="\x15" + f"/{line} \r" * bool(line) + f"{mark} \r")
-        while time.monotonic() - began > 2 and select.select([self.terminal], [], [], 0.15)[0]:  # the spinner
+        while time.monotonic() - began > 2 and select.select([self.terminal], [], [], 0.3)[0]:  # the spinner
             os.read(self.terminal, 65536)
 
     def task(self, text):
