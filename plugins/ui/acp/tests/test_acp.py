@@ -143,6 +143,7 @@ async def test_modes_commands_questions_and_errors(dus):
 
         assert "version" in [one.name for one in editor.of("available_commands_update")[0].available_commands]
         assert await editor.say("/version") == "end_turn" and "dus 0." in editor.text()
+        assert await editor.say("/help") == "end_turn" and "Print the version" in editor.text()
 
         editor.choices = ["Blue", "Something else…"]
         dus.server.script(*[call("ask_user", question="Which colour?", options=["Red", "Blue"])] * 2)

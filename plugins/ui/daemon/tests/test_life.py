@@ -57,7 +57,7 @@ def test_neither_end_talks_to_another_user(dus, daemon):
         return link
 
     os.chmod(path := socket_path(dus.env), 0o666)  # as if its mode were no protection
-    reachable = os.open(path, os.O_PATH)
+    reachable = os.open(path, 0o10000000)  # O_PATH, which some builds of Python do not name
     with as_nobody(lambda link: link.connect(f"/proc/self/fd/{reachable}")) as link:
         link.sendall(b'{"id": 1, "method": "daemon/status"}\n')
         assert b"another user" in link.recv(4096)

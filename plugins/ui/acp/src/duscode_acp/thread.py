@@ -101,6 +101,10 @@ class Thread:
 
     async def _turn(self, message: Json) -> Json:
         text = message["text"].strip()
+        if text == "/help" and "help" not in self._commands:
+            rows = [[f"/{name}", help] for name, help in self._commands.items()]
+            await self.tell([said(content.markdown({"view": "table", "columns": ["Command", "Does"], "rows": rows}))])
+            return {"outcome": "done"}
         if text.startswith("/") and "".join(text[1:].split()[:1]) in self._commands:
             if not (request := await self._command(text[1:])) or self._cancelled:
                 return {"outcome": "done"}

@@ -55,7 +55,7 @@ class Running:
 def ended_lines(event: Json, width: int, key: str, with_diff: bool = True) -> list[Line]:
     """The call in short. `key` is the one that unfolds."""
     status, output = event["status"], output_lines(event["text"])
-    ran = "exit_code" in event["data"] or event["origin"] == "user" or status == "stopped"
+    ran = "exit_code" in event["data"] or (event["origin"], event["name"]) == ("user", "bash") or status == "stopped"
     note: Line = []
     body: list[Line] = []
     hidden = 0
