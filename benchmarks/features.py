@@ -60,6 +60,7 @@ def features(size):
         tool("references", name="parse"),
         tool("impact", path="work/m1.py"),
         tool("related_files", path="work/m1.py"),
+        tool("web_search", query="parse"),
         tool("load_skill", name="s1"),
         tool("recall_session", query=scene.WORDS[1]),
         tool("plan", steps=[{"text": scene.prose(6), "status": "done"} for _ in range(5)]),
@@ -98,10 +99,14 @@ def features(size):
 
 #: These are slow, or change the conversation, so they run once, at the end.
 LAST = [
+    Command("config set lsp true", title="-"),
+    Task("An edit, with the language server's start", (call("write_file", path="work/typed.py", content="x = 1\n"),)),
+    Command("config set lsp false", title="-"),
+    Command("undo --yes", title="-"),
     Command("attempts --count 2 Look around", True, "`attempts`, in two worktrees"),
     Command(f"mcp add bench {sys.executable} {MCP_SERVER}", title="`mcp add`"),
     Task("An MCP call, with the server's start", (call("use_tool", name="mcp__bench__pid", args={}),)),
-    Command("mcp remove bench", title="-"),
+    Command("mcp remove bench", title="`mcp remove`"),
     Command("export --output ../export.json --force", True, "-"),
     Command("rewind last --yes --keep-files", True, "`rewind`"),
     Command("unrewind", True),

@@ -48,9 +48,12 @@ def build(dus, repositories, size):
     dus.use("*")
     dus.env["TERM"] = "xterm-256color"
     dus.configure(model=MODEL, mode="auto", retries=0, checks=["test ! -e work/broken.py"], checkRounds=0)
-    dus.configure(lsp=False)  # its time is the language server's own
+    dus.configure(lsp=False)  # but for one row, since its time is mostly the language server's own
     dus.configure(prices={MODEL: {"input": 1, "output": 2}}, models={MODEL: {"contextWindow": 4_000_000}})
     dus.server.pages["/v1/models"] = {"data": [{"id": "scripted"}, *({"id": f"m{n}"} for n in range(5 * size))]}
+    dus.configure(search={"service": "searxng", "url": dus.server.url})
+    found = [{"title": prose(6), "url": dus.server.url, "content": prose(40)} for _ in range(size)]
+    dus.server.pages["/search?q=parse&format=json"] = {"results": found}
     for source in map(Path, repositories):
         leave_out = shutil.ignore_patterns(".git", ".duscode", "__pycache__")
         shutil.copytree(source, dus.repo / source.name, symlinks=True, ignore=leave_out)
