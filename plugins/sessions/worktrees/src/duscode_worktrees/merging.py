@@ -138,6 +138,8 @@ async def _tree(call: Call, name: str) -> Tree:
     asking = call.session if call.origin == "model" else None
     if any(s.task and s.checkout is tree.checkout and s is not asking for s in call.session.engine.sessions.values()):
         raise ToolError(f"A session is working in {tree.label}. Wait until its task ends, or stop it.")
+    # Until its index is written again, git rereads every file that was checked out in the same second, each time.
+    await tree.git("update-index", "-q", "--unmerged", "--refresh", check=False)
     unresolved = (await tree.git("diff-files", "--name-only", "--diff-filter=U", "-z")).split("\0")
     if marked := sorted({name for name in unresolved if name and _has_markers(tree.folder / name)}):
         raise ToolError(f"Conflict markers remain in {', '.join(marked)}. Resolve them first.")
