@@ -83,7 +83,7 @@ def while_open(dus):
     dus.run(REQUESTS[0], repoIndex=True)
     keeper = dus.do(Keeper.of, dus.session)
     time.sleep(4)  # until the watcher has started
-    print(f"a look at every file: {1000 * timed(dus.command, 'map'):.0f} ms")
+    print(f"a look at every file: {1000 * min(timed(dus.command, 'map') for _ in range(3)):.0f} ms")
     for request in REQUESTS:
         drawing = [timed(dus.do, keeper.read, lambda s, r=request: draw(dus.session, s, r, 2000)) for _ in range(7)]
         print(f"a map for {len(request.split())} words: {1000 * statistics.median(drawing):.1f} ms")

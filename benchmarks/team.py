@@ -55,8 +55,8 @@ def time_hooks(dus, spent):
         return answer
 
     for hook in ("before_step", "before_call", "after_call", "on_event", "permission_rules"):
-        found = dus.engine.plugins.implementations(hook)
-        found[:] = [one._replace(function=timed(one.function)) if one.plugin in OURS else one for one in found]
+        for one in dus.engine.plugins.implementations(hook):
+            one.function = timed(one.function) if one.plugin in OURS else one.function
 
 
 def lone(root):

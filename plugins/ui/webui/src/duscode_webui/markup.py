@@ -3,7 +3,7 @@
 import re
 import zlib
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from html import escape
 from typing import Any
 
@@ -14,12 +14,14 @@ from markdown_it.token import Token
 from mdit_py_plugins.footnote import footnote_plugin
 from pygments import highlight
 from pygments.formatters.html import HtmlFormatter
+from pygments.lexer import Lexer
 from pygments.lexers import get_lexer_by_name
 from pygments.util import ClassNotFound
 
 MOST_HIGHLIGHTED = 50_000  # characters of one block of code
 MOST_PARSED = 500_000  # of one text; a longer one is shown as it is
 MOST_UNSETTLED = 6_000  # of a block that is still being written, and so is rendered at every piece
+_FORMATTER = HtmlFormatter(nowrap=True)
 _TAG = re.compile(r"</?(?:sub|sup|mark|kbd)>|<br ?/?>", re.IGNORECASE)
 _LINK = re.compile(r"(?:https?://|mailto:)", re.IGNORECASE)
 _ADDRESS = re.compile(r"""(\bhttps?://[^\s<>"]*[^\s<>".,;:!?')\]*_])""")
@@ -27,14 +29,20 @@ _TASK = re.compile(r"\[([ xX])\] ")
 
 
 def code(text: str, language: str) -> str:
-    try:
-        lexer = get_lexer_by_name(language if len(text) <= MOST_HIGHLIGHTED else "text", stripnl=False)
-        body = highlight(text, lexer, HtmlFormatter(nowrap=True))
-    except ClassNotFound:
-        body = escape(text)
+    lexer = _lexer(language if len(text) <= MOST_HIGHLIGHTED else "text")
+    body = highlight(text, lexer, _FORMATTER) if lexer else escape(text)
     return (
         f'<div class="code" data-language="{escape(language[:24])}"><pre tabindex="0"><code>{body}</code></pre></div>'
     )
+
+
+@lru_cache(64)
+def _lexer(language: str) -> Lexer | None:
+    """An unknown name makes Pygments search every installed package, each time."""
+    try:
+        return get_lexer_by_name(language, stripnl=False)
+    except ClassNotFound:
+        return None
 
 
 def markdown(text: str) -> str:
