@@ -261,6 +261,11 @@ class Endpoint(Provider):
                 return f"Check the API key in {variable}."
 
 
+def without_credentials(url: str) -> str:
+    """As it may be shown: a login or a query can hold a key."""
+    return re.sub(r"(?<=//)[^/]*@|\?.*", "", url)
+
+
 def address(typed: str) -> str:
     """A base URL as people paste it: perhaps without its scheme, or with the path of a request."""
     url, mark, query = typed.strip().partition("?")

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import anyio
 import httpx
 
+from duscode.endpoints import without_credentials
 from duscode.errors import UsageError
 from duscode.http_patience import HOSTED_SECONDS, Silence
 from duscode.providers import ProviderError
@@ -135,32 +136,23 @@ async def open_response(
         finally:
             with anyio.CancelScope(shield=True):
                 await response.aclose()
-    except (
-        httpx.InvalidURL,
-        httpx.UnsupportedProtocol,
-        httpx.LocalProtocolError,
-        UnicodeEncodeError,
-    ) as error:
-        raise ProviderError(f"Cannot send to '{_shown(url)}'. Check its http:// or https://, and the key.") from error
-    except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
-        if "CERTIFICATE" in str(error):
-            advice = "If a private authority signed it, name that one's PEM file in SSL_CERT_FILE or `caBundle`."
-            raise ProviderError(f"The certificate of {_shown(url)} is not trusted ({error}). {advice}") from error
-        advice = "Check the address, any proxy, and that the server is running."
-        raise ProviderError(
-            f"Cannot reach {_shown(url)} ({str(error) or 'timed out'}). {advice}", "unreachable"
-        ) from error
-    except httpx.TimeoutException as error:
-        raise Silence(f"{_shown(url)} was silent for {silence:g} s.", "transient") from error
-    except httpx.RequestError as error:
-        raise ProviderError(
-            f"The connection to {_shown(url)} broke: {error or type(error).__name__}.", "transient"
-        ) from error
+    except (httpx.InvalidURL, httpx.RequestError, UnicodeEncodeError) as error:
+        raise _explained(error, without_credentials(url), silence) from error
 
 
-def _shown(url: str) -> str:
-    """Without credentials."""
-    return re.sub(r"//[^/]*@|\?.*", lambda found: "//" * found[0].startswith("//"), url)
+def _explained(error: Exception, place: str, silence: float) -> ProviderError:
+    match error:
+        case httpx.InvalidURL() | httpx.UnsupportedProtocol() | httpx.LocalProtocolError() | UnicodeEncodeError():
+            return ProviderError(f"Cannot send to '{place}'. Check its http:// or https://, and the key.")
+        case httpx.ConnectError() | httpx.ConnectTimeout() | httpx.ProxyError():
+            if "CERTIFICATE" in str(error):
+                advice = "If a private authority signed it, name that one's PEM file in SSL_CERT_FILE or `caBundle`."
+                return ProviderError(f"The certificate of {place} is not trusted ({error}). {advice}")
+            advice = "Check the address, any proxy, and that the server is running."
+            return ProviderError(f"Cannot reach {place} ({str(error) or 'timed out'}). {advice}", "unreachable")
+        case httpx.TimeoutException():
+            return Silence(f"{place} was silent for {silence:g} s.", "transient")
+    return ProviderError(f"The connection to {place} broke: {error or type(error).__name__}.", "transient")
 
 
 async def get_json(

@@ -113,7 +113,7 @@ async def before_task(task: Task) -> Note | None:
 
 @hook
 async def before_step(task: Task) -> Note | None:
-    if not task.steps or not task.state(Owed, Owed).map:
+    if not task.steps or not task.state(Owed).map:
         return None
     from duscode_index.briefing import map_if_ready
 

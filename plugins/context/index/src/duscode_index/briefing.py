@@ -86,7 +86,7 @@ async def map_if_ready(task: Task) -> str:
     """A map of some of the source files would mislead, so until all are in, it is owed to a later step."""
     keeper = Keeper.of(task.session)
     found = await keeper.read(lambda store: _drawn(task, store))
-    task.state(Owed, Owed).map = not found and not keeper.error
+    task.state(Owed).map = not found and not keeper.error
     return _once(task, keeper, found) if found else ""
 
 

@@ -23,7 +23,7 @@ from duscode.api import (
     UsageError,
     suggest,
 )
-from duscode.endpoints import Endpoint, address
+from duscode.endpoints import Endpoint, address, without_credentials
 from duscode_models.listing import listings, ranked, usable
 from duscode_models.saving import save
 
@@ -62,7 +62,7 @@ def _described(provider: Provider) -> dict[str, Any]:
         "has_key": bool(provider.key_source),
         "key_source": provider.key_source or None,
         "key_variable": provider.key_variable,
-        "base_url": re.sub(r"(?<=//)[^/]*@|\?.*", "", provider.base) or None,
+        "base_url": without_credentials(provider.base) or None,
         "web_search": provider.settings.web_search,
         "can_search": provider.wire_name != "chat" or provider.vendor.name == "openrouter",
     }

@@ -30,9 +30,9 @@ class Repeats:
         self._found = ""
 
     def add(self, call: Call) -> None:
-        task, result, values = call.task, call.result, call.session.settings.values
+        task, result = call.task, call.result
         assert task and result
-        limit = call.session.settings(CostSettings).loop_limit if "loopLimit" in values else 3
+        limit = call.session.settings(CostSettings).loop_limit
         if limit < 2 or result.status == "stopped" or result.data.get("waited"):
             return
         same_call = hash((call.name, repr(sorted(item for item in call.args.items() if item[0] != "reason"))))
