@@ -216,9 +216,56 @@ def test_an_editable_install_does_not_show_the_baseline_the_new_code(dus, how):
     assert dus.git("status", "--short") == " M src/prices/__init__.py\n"
 
 
-@pytest.mark.parametrize("mode", ["auto", "workspace"])
-def test_the_run_on_the_old_files_leaves_the_users_dependencies_alone(dus, mode):
+@pytest.fixture(params=[True, False], ids=["overlay", "copy"])
+def overlays(dus, request):
+    """Whether bubblewrap has them, as it does from 0.11."""
+    real = need("bwrap")
+    if not request.param:
+        old = dus.write("../old/bwrap", f'#!/bin/sh\ncase "$*" in *--overlay*) exit 1;; esac\nexec {real} "$@"\n')
+        old.chmod(0o755)
+        dus.env["PATH"] = f"{old.parent}:{dus.env['PATH']}"
+    return request.param and b"--overlay" in subprocess.run([real, "--help"], capture_output=True).stdout
+
+
+@pytest.mark.parametrize("in_task", [True, False])
+def test_the_old_files_are_seen_exactly_as_they_were(dus, overlays, in_task):
+    dus.use(*PLUGINS, "sandbox")
+    for name in ("same", "edited", "gone/deep/a", "to_folder", "to_file/a", "kept/a", "out/old", "../elsewhere/a"):
+        dus.write(name, "old\n")
+    dus.write(".gitignore", "out/\n__pycache__/\n")
+    (dus.repo / "link").symlink_to(dus.root / "elsewhere")
+    dus.commit()
+    listing = "find . -name .git -prune -o -name .duscode -prune -o -printf '%p %y\\n' | sort; cat edited to_folder"
+    before = subprocess.run(listing, shell=True, cwd=dus.repo, capture_output=True, text=True).stdout
+    seen = f"({listing}) > ../seen; stat -fc %T . > ../system"
+    dus.configure(checks=[f"{seen}; echo x >> same; grep old edited"], checkRounds=0, judgement={"flaky": False})
+    change = (
+        "sleep 0.02; echo new > edited; sleep 0.02; rm -r gone to_folder to_file link"
+        "; mkdir -p to_folder link new/__pycache__"
+        "; touch to_file to_folder/b link/b new/b new/__pycache__/c kept/b out/new"
+    )
+    if in_task:
+        assert dus.run("Go", call("bash", command=change)).report.status == 3
+    else:
+        subprocess.run(change, shell=True, cwd=dus.repo, check=True)
+        assert dus.command("verify")["status"] == 3
+    assert (dus.root / "seen").read_text() == before
+    assert (dus.root / "system").read_text() == "overlayfs\n" or not overlays
+    assert (dus.repo / "same").read_text() == "old\nx\n"
+    assert os.listdir(dus.root / "elsewhere") == ["a"]
+
+
+def test_a_check_that_an_overlay_trips_gets_a_copy(dus):
     need("bwrap")
+    dus.write("data/a")
+    renames = "import os\ndef test_moves():\n    os.rename('data', 'x')\n    os.rename('x', 'data')\n    assert 0\n"
+    python_project(dus, renames, plugins=(*PLUGINS, "sandbox"))
+    ran = dus.run("Tidy total", HARMLESS, judgement={"flaky": False})
+    assert "Failed before this change" in found(ran, "noted"), ran.report.findings
+
+
+@pytest.mark.parametrize("mode", ["auto", "workspace"])
+def test_the_run_on_the_old_files_leaves_the_users_dependencies_alone(dus, overlays, mode):
     dus.write(".gitignore", "node_modules/\n")
     dus.write("node_modules/.cache/entry")
     python_project(dus, plugins=(*PLUGINS, "sandbox"))

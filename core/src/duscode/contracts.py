@@ -138,8 +138,11 @@ class Snapshots(Protocol):
     async def original(self, task: Task, path: str) -> bytes | None:
         """A file as it was before the task; None when it did not exist."""
 
-    def baseline(self, task: Task) -> AbstractAsyncContextManager[Path | None]:
-        """A scratch folder with the checkout's files as they were before the task, without ignored ones."""
+    def baseline(self, task: Task, *, layer: bool = False) -> AbstractAsyncContextManager[Path | None]:
+        """A scratch folder with the checkout's files as they were before the task, without ignored ones.
+
+        A `layer` is for an overlay mount: it has only what differs now, and a whiteout for what did not exist.
+        """
 
     async def unprotected(self, task: Task, paths: Sequence[Path], *, ignored: bool = True) -> list[str]:
         """What lies at or below `paths` that undo could not bring back. `ignored` counts ignored files too."""

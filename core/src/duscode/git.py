@@ -20,7 +20,7 @@ _NEVER = {
     "submodule.recurse": "false",
     "safe.bareRepository": "explicit",  # a clone can hold a bare repository, and with it a configuration
 }
-_PLAIN = ("core.quotePath=false", "color.ui=false")
+_PLAIN = ("core.quotePath=false", "color.ui=false", "checkout.workers=0")  # the last: on all cores
 #: Each key that names a program, with what stands in for it. git has no way to unset one.
 _STAND_INS = {
     r"filter\..+\.(clean|smudge|process)": "",

@@ -4,7 +4,7 @@ import fcntl
 import json
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -55,6 +55,35 @@ def _open_nameless(folder: str, mode: int) -> int | None:
         if os.path.isdir("/proc/self/fd"):
             return os.open(folder, os.O_WRONLY | os.O_TMPFILE, mode)
     return None
+
+
+def remove_tree(folder: Path) -> None:
+    """As far as it can. Removing a folder can wait on the disk for milliseconds, so those of one depth go together."""
+    import shutil
+    from concurrent.futures import ThreadPoolExecutor
+
+    level = [] if folder.is_symlink() else [str(folder)]
+    levels = []
+    while level:
+        levels.append(level)
+        level = []
+        for place in levels[-1]:
+            with suppress(OSError):
+                os.chmod(place, 0o700)  # some tools leave theirs read-only
+                level += [entry.path for entry in os.scandir(place) if entry.is_dir(follow_symlinks=False)]
+    with ThreadPoolExecutor(16) as pool:
+        for level in reversed(levels):
+            list(pool.map(lambda place: shutil.rmtree(place, ignore_errors=True), level))
+
+
+def white_out(layer: Path, paths: Iterable[str]) -> None:
+    """Has the upper layer of an overlay mount hide these paths, unless it says otherwise of them."""
+    for path in sorted(paths):
+        folder = (layer / path).parent
+        with suppress(FileExistsError, NotADirectoryError):
+            if folder.resolve() == folder:  # a link in the layer hides all below it already
+                folder.mkdir(parents=True, exist_ok=True)
+                os.mknod(layer / path, stat.S_IFCHR)
 
 
 def read_json(path: Path, version: int = 1) -> dict[str, Any]:

@@ -40,7 +40,8 @@ class Launch:
     sandbox: Literal["by_mode", "wanted", "required", "none"] = "by_mode"
     network: bool = True  # False asks a sandbox for none at all
     #: Shows each first path at the second; a path shown at its own place is read-only. Emptied by who does it.
-    mounts: Sequence[tuple[Path, Path]] = ()
+    #: With a third, an empty folder to work in, the first is laid over the second and takes what is written there.
+    mounts: Sequence[tuple[Path, ...]] = ()
     confined: bool = False  # set by the plugin that confines it
     limit: anyio.CancelScope | None = None  # its timeout, which stands still while it waits for the user
     pass_fds: Sequence[int] = ()

@@ -1,24 +1,27 @@
 """Runs a check on other files than the checkout's, in surroundings that are otherwise the same.
 
 Where a sandbox can, those files are mounted at the checkout's own path, so that an editable install or a linked
-package leads to them. Elsewhere they stay in their scratch folder, and such links are pointed there.
+package leads to them. Where it can overlay, only what differs is written. Without one the files stay in their
+scratch folder, and such links are pointed there.
 """
 
 import json
 import os
 import re
 import shutil
-from collections.abc import Collection, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, suppress
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Literal
 
 import anyio
 
-from duscode.api import Session
+from duscode.api import DusError, Launch, Session
 from duscode.contracts import CheckRun, FileChange, Sandbox
+from duscode.storage import white_out
 from duscode_verify.dependencies import last_installed
 from duscode_verify.detection import Check, parsed
 from duscode_verify.files import CACHES, folders_above, holds_dependencies, read_text
@@ -27,6 +30,8 @@ from duscode_verify.start import Start
 
 _MOST_COPIED_BYTES, _MOST_COPIED_FILES = 512 * 2**20, 20_000
 _BUILD_CACHES = (".cache", ".tmp", ".vite", ".vite-temp", ".vitest")  # in node_modules
+#: An overlay cannot rename a folder of the checkout, nor write to a file of another group.
+_OVERLAY_TROUBLE = "(?i)cross-device|EXDEV|too large for defined data type|EOVERFLOW"
 #: Python runs this after it has read the .pth files and finders that editable installs leave.
 _REDIRECT = """\
 import os, sys
@@ -55,7 +60,7 @@ class Stage:
         self._changed = {change.path for change in changes}
         self._around_changes = {folder for path in self._changed for folder in folders_above(path)}
         self._bytes = self._files = 0
-        self.mounts: list[tuple[Path, Path]] = [(tree, root)]
+        self.mounts: list[tuple[Path, ...]] = [(tree, root)]
         self.doubt = ""
 
     def complete(self, folder: str = "") -> None:
@@ -99,13 +104,43 @@ class Stage:
                     shutil.copytree(source, target, symlinks=True)
             else:
                 self._share(path)
-            if last_installed(source) >= self._since:
-                self.doubt = f"packages were installed in {path} since"
-        elif not (source / "CACHEDIR.TAG").exists() and not (source / ".git").is_file():
+            self._doubt_if_installed(path)
+        elif not _is_apart(source):
             target.mkdir()
             self.complete(path)
             if path in self._around_changes and not os.listdir(target):
                 target.rmdir()
+
+    def _doubt_if_installed(self, path: str) -> None:
+        if last_installed(self._root / path) >= self._since:
+            self.doubt = f"packages were installed in {path} since"
+
+    def overlay(self, strays: Iterable[str]) -> None:
+        """Instead of `complete`: the checkout shows through the tree, but for what that would not have copied."""
+        hidden = {*self._changed, *self._unwanted(strays)}
+        for folder in sorted(self._around_changes, reverse=True):  # Python would import even an empty one
+            with suppress(OSError):
+                if hidden.issuperset(f"{folder}/{name}" for name in os.listdir(self._root / folder)):
+                    hidden.add(folder)
+        white_out(self._tree, hidden)
+        (work := self._tree.with_name(f"{self._tree.name}.work")).mkdir()
+        self.mounts = [(self._tree, self._root, work), *((git, git) for git in self._root.glob(".git"))]
+
+    def _unwanted(self, paths: Iterable[str]) -> Iterator[str]:
+        for path in paths:
+            source = self._root / path
+            with suppress(FileNotFoundError, PermissionError):
+                if source.is_symlink() or source.name == ".git":
+                    continue
+                if not source.is_dir():
+                    yield from [path] * (source.stat().st_ctime >= self._since)
+                elif holds_dependencies(source):
+                    self._doubt_if_installed(path)
+                    yield from (f"{path}/{name}" for name in _BUILD_CACHES if source.name == "node_modules")
+                elif source.name in CACHES or _is_apart(source):
+                    yield path
+                else:
+                    yield from self._unwanted(f"{path}/{name}" for name in os.listdir(source))
 
     def _share(self, path: str) -> None:
         source, target = self._root / path, self._tree / path
@@ -152,14 +187,21 @@ class Stage:
                     shutil.copy(source, target, follow_symlinks=False)
 
 
-def _empty(tree: Path) -> None:
-    """Removing a folder can wait on the disk for milliseconds, so those of one depth go side by side."""
-    levels: dict[int, list[str]] = {}
-    for folder, _, _ in () if tree.is_symlink() else os.walk(tree):
-        levels.setdefault(folder.count("/"), []).append(folder)
-    with ThreadPoolExecutor(16) as pool:
-        for depth in sorted(levels, reverse=True):
-            list(pool.map(partial(shutil.rmtree, ignore_errors=True), levels[depth]))
+def _is_apart(folder: Path) -> bool:
+    """A cache, or another worktree."""
+    return (folder / "CACHEDIR.TAG").exists() or (folder / ".git").is_file()
+
+
+async def _can_overlay(session: Session, root: Path, changes: Sequence[FileChange]) -> bool:
+    """It depends on bubblewrap, the kernel and both file systems, so it is tried."""
+    with suppress(DusError, OSError), TemporaryDirectory() as upper, TemporaryDirectory() as work:
+        # What is mounted in the checkout would not show through, and a changed submodule would.
+        if f"{root}/".replace(" ", r"\040") in Path("/proc/self/mounts").read_text(errors="replace"):
+            return False
+        launch = Launch(["true"], root, network=False, mounts=[(Path(upper), root, Path(work))])
+        submodules = any((root / change.path / ".git").exists() for change in changes)
+        return not submodules and not (await (await session.start(launch)).communicate()).status
+    return False
 
 
 async def run_elsewhere(
@@ -171,24 +213,33 @@ async def run_elsewhere(
     *,
     pinned: Collection[str] = (),
     seconds: float = 0,
-    copying: bool = False,
+    copying: Literal["changes", "files", "dependencies"] = "changes",
 ) -> CheckRun | None:
     """On the files as they were. With `pinned`, on the files as they are, but for those."""
     root, sandbox = runner.root, session.service(Sandbox)
     mounting = bool(sandbox and not await sandbox.problem())
-    async with start.tree() as tree, AsyncExitStack() as afterwards:
+    layer = mounting and copying == "changes" and not pinned and await _can_overlay(session, root, changes)
+    async with start.tree(layer) as tree:
         if not tree:
             return None
-        afterwards.push_async_callback(anyio.to_thread.run_sync, _empty, tree)
-        if not (tree / check.folder).is_dir():  # all that is in it is the task's own
-            return None if pinned else CheckRun(0, "", {})
+
+        def existed(path: Path) -> bool:
+            """Also seen through a layer, whose whiteouts are devices."""
+            gone = any((tree / part).is_char_device() for part in (path, *path.parents))
+            return not gone and ((tree / path).exists() or (layer and (root / path).exists()))
+
         stage = Stage(root, tree, float("inf") if pinned else start.time, changes, mounting)
-        stage.copies_dependencies = copying
-        await anyio.to_thread.run_sync(stage.complete)
+        stage.copies_dependencies = copying == "dependencies"
+        if layer:
+            await anyio.to_thread.run_sync(stage.overlay, await start.strays())
+        if not existed(Path(check.folder)):  # all that is in it is the task's own
+            return None if pinned else CheckRun(0, "", {})
+        if not layer:
+            await anyio.to_thread.run_sync(stage.complete)
         if pinned:
             await anyio.to_thread.run_sync(stage.bring_in, changes, pinned)
         if check.targets:
-            check = replace(check, targets=tuple(t for t in check.targets if (tree / check.folder / t).exists()))
+            check = replace(check, targets=tuple(t for t in check.targets if existed(Path(check.folder, t))))
             if not check.targets:
                 return CheckRun(0, "", {})
         label = "  # as the check was before the changes" if pinned else "  # on the files as they were"
@@ -206,11 +257,12 @@ async def run_elsewhere(
         if not job.started:
             return None
         leaked = "it loaded code from the changed folder" if leak.exists() else ""
+    again = partial(run_elsewhere, session, runner, start, changes, check, pinned=pinned, seconds=seconds)
+    if run.failures and layer and re.search(_OVERLAY_TROUBLE, run.output):
+        return await again(copying="files")
     if run.failures and len(job.mounts) > 1 and re.search("Read-only file system|EROFS", run.output):
-        if not copying:  # it installs or builds among the dependencies, as tox does, so it gets its own
-            return await run_elsewhere(
-                session, runner, start, changes, check, pinned=pinned, seconds=seconds, copying=True
-            )
+        if not layer and copying != "dependencies":  # it installs or builds among them, as tox does, so it gets its own
+            return await again(copying="dependencies")
         if not run.named:
             return None
     return run._replace(doubt=leaked or stage.doubt or run.doubt)

@@ -52,7 +52,7 @@ class Job:
     seconds: float
     approved: bool = False
     #: How a run on other files than the checkout's differs.
-    mounts: Sequence[tuple[Path, Path]] = ()
+    mounts: Sequence[tuple[Path, ...]] = ()
     relocated: Path | None = None
     env: Mapping[str, str] = field(default_factory=dict)
     label: str = ""

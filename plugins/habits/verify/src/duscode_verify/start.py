@@ -1,11 +1,11 @@
 """The files as they were before the work that is judged: at a task's start, or at a git revision."""
 
 import os
-import shutil
 import tempfile
 import time
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
@@ -15,6 +15,7 @@ from duscode.api import Session, Task, UsageError
 from duscode.contracts import FileChange, Snapshots
 from duscode.diffs import unified_diff
 from duscode.git import git, read_blobs
+from duscode.storage import remove_tree
 from duscode_verify.files import is_no_project, read_text, walk
 
 
@@ -24,7 +25,11 @@ class Start(Protocol):
 
     async def changes(self) -> list[FileChange]: ...
     async def original(self, path: str) -> str: ...
-    def tree(self) -> AbstractAsyncContextManager[Path | None]: ...
+    def tree(self, layer: bool) -> AbstractAsyncContextManager[Path | None]:
+        """A `layer` has only the files that differ now."""
+
+    async def strays(self) -> list[str]:
+        """The files and folders of the checkout that `tree` knows nothing of, such as ignored ones."""
 
 
 class TaskStart:
@@ -50,8 +55,13 @@ class TaskStart:
             self._originals[path] = await self._snapshots.original(self._task, path) or b""
         return self._originals[path].decode("utf-8-sig", "replace")
 
-    def tree(self) -> AbstractAsyncContextManager[Path | None]:
-        return self._snapshots.baseline(self._task) if self._snapshots and self.known else nullcontext()
+    def tree(self, layer: bool) -> AbstractAsyncContextManager[Path | None]:
+        return self._snapshots.baseline(self._task, layer=layer) if self._snapshots and self.known else nullcontext()
+
+    async def strays(self) -> list[str]:
+        assert self._snapshots
+        gaps = partial(self._snapshots.unprotected, self._task, [self._task.session.checkout.root])
+        return sorted(set(await gaps(ignored=True)) - set(await gaps(ignored=False)))
 
 
 def _touched(root: Path, since: float) -> set[str]:
@@ -103,15 +113,22 @@ class RevisionStart:
             self._originals[path] = found.stdout
         return self._originals[path].decode("utf-8-sig", "replace")
 
+    async def strays(self) -> list[str]:
+        listed = await git(self._session, "ls-files", "-z", "--others", "--directory")
+        return [path.removesuffix("/") for path in os.fsdecode(listed.stdout).split("\0")[:-1]]
+
     @asynccontextmanager
-    async def tree(self) -> AsyncIterator[Path | None]:
+    async def tree(self, layer: bool) -> AsyncIterator[Path | None]:
         scratch = Path(tempfile.mkdtemp(prefix="dus-baseline-")).resolve()
         try:
             folder, index = scratch / self._root.name, {"GIT_INDEX_FILE": f"{scratch}/index"}
             folder.mkdir()
             await git(self._session, "read-tree", self._revision, env=index)
-            done = await git(self._session, "checkout-index", "--all", f"--prefix={folder}/", env=index, check=False)
+            differing = ("diff", "--name-only", "--no-renames", "--diff-filter=a", "-z", self._revision, "--")
+            paths = (await git(self._session, *differing)).stdout if layer else b""
+            words = ("checkout-index", f"--prefix={folder}/", "-z", "--stdin" if layer else "--all")
+            done = await git(self._session, *words, env=index, stdin=paths, check=False)
             yield None if done.status else folder
         finally:
             with anyio.CancelScope(shield=True):
-                await anyio.to_thread.run_sync(shutil.rmtree, scratch, True)
+                await anyio.to_thread.run_sync(remove_tree, scratch)

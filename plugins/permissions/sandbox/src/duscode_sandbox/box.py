@@ -12,7 +12,7 @@ import anyio
 
 from duscode.api import Call, DusError, Launch, Note, Session
 from duscode_sandbox import Used
-from duscode_sandbox.layout import Layout
+from duscode_sandbox.layout import Layout, Mount
 from duscode_sandbox.settings import SandboxSettings
 
 if TYPE_CHECKING:
@@ -121,9 +121,7 @@ class Box:
     async def only_mount(self, launch: Launch) -> None:
         """Shows other folders to a command that is otherwise free, so that it runs as it would without them."""
         if not await self.problem(quietly=True) and self._bwrap:
-            binds: list[str] = []
-            for source, place in launch.mounts:
-                binds += ["--ro-bind" if source == place else "--bind", str(source), str(place)]
+            binds = [word for mount in launch.mounts for word in Mount.asked(*mount).binding]
             folder = str(launch.folder or self._session.folder)
             wrapper = [self._bwrap, "--die-with-parent", "--dev-bind", "/", "/", *binds, "--chdir", folder]
             launch.argv, launch.mounts = [*wrapper, "--", *launch.argv], ()

@@ -30,6 +30,17 @@ class Mount(NamedTuple):
     place: str
     how: Literal["write", "read", "hide"]
     source: str = ""
+    work: str = ""  # with this, the source is an overlay's upper layer
+
+    @classmethod
+    def asked(cls, source: Path, place: Path, work: Path | str = "") -> "Mount":
+        return cls(str(place), "read" if source == place else "write", str(source), str(work))
+
+    @property
+    def binding(self) -> list[str]:
+        if self.work:
+            return ["--overlay-src", self.place, "--overlay", self.source, self.work, self.place]
+        return ["--bind" if self.how == "write" else "--ro-bind", self.source or self.place, self.place]
 
 
 class _Planned:
@@ -54,7 +65,7 @@ class Layout:
         planned = (session.task or session).state(_Planned)
         if planned.key != (key := (session.checkout.root, session.checkout.git_dir, folders, looks_only, secrets)):
             planned.key, planned.mounts = key, list(self._plan(folders, "read" if looks_only else "write", secrets))
-        asked = [Mount(str(at), "read" if source == at else "write", str(source)) for source, at in launch.mounts]
+        asked = [Mount.asked(*mount) for mount in launch.mounts]
         wanted = self._kept([str(launch.folder or session.folder), *(w for w in launch.argv[:2] if w.startswith("/"))])
         return _spelt([*wanted, *planned.mounts], asked)
 
@@ -176,7 +187,7 @@ def _spelt(mounts: list[Mount], asked: list[Mount]) -> list[str]:
     sealed: list[str] = []
     done: dict[str, Mount] = {}
     for mount in sorted({m.place: m for m in mounts + asked}.values(), key=lambda mount: mount.place.count("/")):
-        place, how, source = mount
+        place, how, source, _ = mount
         try:
             is_folder = stat.S_ISDIR(os.stat(source or place).st_mode)
         except OSError:
@@ -189,7 +200,7 @@ def _spelt(mounts: list[Mount], asked: list[Mount]) -> list[str]:
         if out_of_sight if how == "hide" else not source and how == "read" == around.how:
             continue
         if how != "hide":
-            words += ["--bind" if how == "write" else "--ro-bind", source or place, place]
+            words += mount.binding
         elif is_folder:
             words += ["--tmpfs", place]
             sealed += ["--remount-ro", place]

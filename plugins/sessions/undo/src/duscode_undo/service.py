@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import shutil
 import stat
 import tempfile
 from collections.abc import AsyncIterator, Mapping, Sequence
@@ -14,6 +13,7 @@ import anyio
 
 from duscode.api import Session, Task
 from duscode.contracts import FileChange, Restoration
+from duscode.storage import remove_tree, white_out
 from duscode_undo import Recording
 from duscode_undo.cards import describe
 from duscode_undo.ignores import Ignores
@@ -84,7 +84,7 @@ class SessionSnapshots:
         return await file.read_bytes() if await file.is_file() else None
 
     @asynccontextmanager
-    async def baseline(self, task: Task) -> AsyncIterator[Path | None]:
+    async def baseline(self, task: Task, *, layer: bool = False) -> AsyncIterator[Path | None]:
         recorder = recorder_of(task)
         if not (tree := await recorder.snapshot()) or not recorder.record:
             yield None
@@ -98,12 +98,14 @@ class SessionSnapshots:
         scratch = Path(tempfile.mkdtemp(prefix="dus-baseline-")).resolve()
         try:
             folder = scratch / (recorder.store.root.name or "root")
-            linked = set(tree.left_out) - set(earlier)
-            await anyio.to_thread.run_sync(_fill, folder, recorder.store.root, tree.listings, earlier, blobs, linked)
+            now, linked = (Listings(), set()) if layer else (tree.listings, set(tree.left_out) - set(earlier))
+            await anyio.to_thread.run_sync(_fill, folder, recorder.store.root, now, earlier, blobs, linked)
+            if layer:
+                await anyio.to_thread.run_sync(white_out, folder, [path for path in earlier if not earlier[path]])
             yield folder
         finally:
             with anyio.CancelScope(shield=True):
-                await anyio.to_thread.run_sync(shutil.rmtree, scratch, True)
+                await anyio.to_thread.run_sync(remove_tree, scratch)
 
     async def unprotected(self, task: Task, paths: Sequence[Path], *, ignored: bool = True) -> list[str]:
         recorder = recorder_of(task)
