@@ -219,6 +219,17 @@ def test_a_worktree_starts_from_the_main_index_and_then_goes_its_own_way(shop, d
     assert not list(dus.repo.glob(".duscode/index/worktree-*"))
 
 
+@pytest.mark.parametrize("edited", ["", "repo", "tree"])
+def test_a_new_worktree_has_the_main_folders_map_at_once_while_that_holds(shop, dus, edited):
+    dus.command("index")
+    dus.git("worktree", "add", "-q", str(tree := dus.root / "tree"))
+    if edited:
+        (dus.root / edited / "src/shop/cart.py").write_text("def gone(): ...\n")
+    dus.session = dus.open(tree)
+    dus.run("The cart total", repoIndex={"wait": 0})
+    assert ("def total" in dus.model.told) == (not edited)
+
+
 def test_checkouts_that_start_together_parse_the_project_once(shop, dus):
     shop.write({f"src/parts/p{n}.py": f"def part_{n}(): ...\n" * 50 for n in range(300)}).dus.commit()
     trees = [dus.root / name for name in "abc"]

@@ -205,6 +205,31 @@ def test_unmerged_work_is_never_removed(dus, committed):
     assert not folder.exists()
 
 
+def test_removed_files_are_deleted_with_what_a_killed_removal_left(dus):
+    folder = working(dus)
+    dus.write(f"{folder.parent}/.dus-removed-0/read-only/file").parent.chmod(0o500)
+    dus.command("worktrees remove --discard")
+    dus.wait_for(lambda: not os.listdir(folder.parent))
+    assert dus.git("worktree", "list").count("\n") == 1
+
+
+def test_a_locked_worktree_stays(dus):
+    folder = working(dus)
+    dus.git("worktree", "lock", str(folder))
+    with pytest.raises(RequestFailed, match="locked"):
+        dus.command("worktrees remove --discard")
+    assert (folder / "a.txt").read_text() == "two\n"
+
+
+def test_a_checkout_that_fails_leaves_nothing(dus):
+    dus.git("config", "--global", "filter.broken.smudge", "false")
+    dus.git("config", "--global", "filter.broken.required", "true")
+    dus.write(".git/info/attributes", "a.txt filter=broken\n")
+    with pytest.raises(RequestFailed, match="broken"):
+        dus.open(worktree=True)
+    assert dus.git("worktree", "list").count("\n") == dus.git("branch").count("\n") == 1
+
+
 def test_odd_files_are_listed(dus):
     folder = working(dus)
     (folder / "sub/b.txt").unlink()

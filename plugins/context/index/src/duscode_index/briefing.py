@@ -1,5 +1,8 @@
 """The note that starts a task: the map, or an outline when the request is about nothing in the code."""
 
+import os
+import time
+
 from duscode.api import Note, Session, Task
 from duscode.contracts import Guards
 from duscode_index import Owed, options
@@ -8,6 +11,7 @@ from duscode_index.ranking import Hit, rank
 from duscode_index.store import Store
 
 _BYTES_PER_TOKEN = 3
+_NEW_SECONDS = 60  # of a worktree
 _SWEEPING_WORDS = ("refactor", "renam", "migrat", "restructur", "reorganis", "reorganiz")
 _CHECK_IMPACT = (
     "This looks like a refactor, rename or migration. Before the first edit, call `impact` on what will change, "
@@ -76,7 +80,21 @@ async def _map(task: Task, keeper: Keeper) -> str:
         found = None if keeper.behind(store) else _drawn(task, store)
         return None if not found or keeper.stale(store, found.shown) else found
 
-    if found := await keeper.read(drawn_if_current):
+    def borrowed(store: Store) -> Map | None:
+        """A new worktree has the main folder's files, and its own index must first read them all to know that."""
+        from filecmp import cmpfiles
+
+        if time.time() - os.stat(f"{keeper.root}/.git").st_mtime > _NEW_SECONDS or keeper.behind(store, main):
+            return None
+        found = _drawn(task, store)
+        same = found and cmpfiles(main, keeper.root, found.shown, shallow=False)[0] == found.shown
+        return found if found and same and not keeper.stale(store, found.shown, main) else None
+
+    main = str(task.session.project.root)
+    found = await keeper.read(drawn_if_current)
+    if not found and main != keeper.root and not await keeper.read(lambda store: store.fact("usable")):
+        found = await keeper.read(borrowed, main=True)
+    if found:
         return _once(task, keeper, found)
     await keeper.settle(options(task.session).wait, partly=True)
     return await map_if_ready(task)

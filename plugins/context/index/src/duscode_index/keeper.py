@@ -63,11 +63,12 @@ class Keeper:
 
     # Reading
 
-    async def read(self, question: Callable[[Store], T]) -> T | None:
-        """Asks what is indexed so far. None when that is nothing, in which case indexing begins."""
+    async def read(self, question: Callable[[Store], T], *, main: bool = False) -> T | None:
+        """Asks what is indexed so far, here or in the `main` folder. None when that is nothing: indexing begins."""
 
         def ask() -> T:
-            with closing(connect(self._file or self._locate())) as store:
+            own = self._file or self._locate()
+            with closing(connect(f"{os.path.dirname(own)}/main.db" if main else own)) as store:
                 store.execute("BEGIN")  # one moment of the index, whatever is written meanwhile
                 return question(store)
 
@@ -78,18 +79,18 @@ class Keeper:
         except (Unusable, OSError):
             pass
         except sqlite3.DatabaseError as error:
-            self._rebuild |= not getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")
+            self._rebuild |= not main and not getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")
         self.request(scan=True)
         return None
 
-    def behind(self, store: Store) -> bool:
+    def behind(self, store: Store, root: str = "") -> bool:
         """A cheap guess at whether a scan would find anything."""
         probes = store.fact("probes", {"": 0}).items()
-        return any(stamp(path if path[:1] == "/" else f"{self.root}/{path}") != value for path, value in probes)
+        return any(stamp(path if path[:1] == "/" else f"{root or self.root}/{path}") != was for path, was in probes)
 
-    def stale(self, store: Store, paths: Iterable[str]) -> list[str]:
+    def stale(self, store: Store, paths: Iterable[str], root: str = "") -> list[str]:
         query = "SELECT stamp FROM files WHERE path = ?"
-        return [path for path in paths if (store.one(query, path) or 0) != stamp(f"{self.root}/{path}")]
+        return [path for path in paths if (store.one(query, path) or 0) != stamp(f"{root or self.root}/{path}")]
 
     # Asking for work
 

@@ -34,7 +34,10 @@ async def _move_to_new(session: Session) -> None:
     if not (head := await here.resolve("HEAD")):
         raise UsageError("A worktree starts from a commit, and this repository has none yet. Commit first.")
     name = f"session-{os.urandom(3).hex()}"
-    tree = await Tree.create(session, name, head, base=checkout.branch or "", state="new")
+    try:
+        tree = await Tree.create(session, name, head, base=checkout.branch or "", state="new")
+    except (DusError, OSError) as error:  # as a mere crash, the session would go on in the user's own files
+        raise UsageError(f"No worktree could be made: {error}") from error
     inside = tree.folder / session.folder.relative_to(checkout.root)
     session.move(inside if inside.is_dir() else tree.folder)
     dirty = await here("status", "--porcelain")

@@ -22,7 +22,7 @@ from duscode.api import (
     Tool,
     ToolError,
 )
-from duscode.contracts import Checks, FileChange
+from duscode.contracts import Checks
 from duscode.diffs import MAX_DIFF_LINES
 from duscode_worktrees import MERGE, UPDATE
 from duscode_worktrees.plumbing import Repo
@@ -40,10 +40,8 @@ class MergeArgs(ChangeArgs):
 class Outcome:
     """What merging would give, at one moment."""
 
-    tree: Tree
     base: str  # the commit
     merged: str  # the tree
-    changes: list[FileChange]
 
 
 class Shown(dict[str, str]):
@@ -61,13 +59,18 @@ class Merge(Tool[MergeArgs]):
         return [Act(MERGE, args.worktree or call.session.checkout.branch or "")]
 
     async def preview(self, args: MergeArgs, call: Call) -> Text:
-        outcome = await _work_out(await _tree(call, args.worktree))
+        tree = await _tree(call, args.worktree)
+        # Until its index is written again, git may reread files that were checked out in the same second, each time.
+        await tree.git("update-index", "-q", "--unmerged", "--refresh", check=False)
+        outcome = await _work_out(tree)
+        if not (changes := await tree.git.changes(outcome.base, outcome.merged)):
+            raise ToolError(f"There is nothing to merge: {tree.base} has all that is in {tree.label}.")
         call.session.state(Shown)[call.id] = outcome.merged
-        lines = "".join(change.diff for change in outcome.changes).split("\n")
+        lines = "".join(change.diff for change in changes).split("\n")
         if len(lines) > MAX_DIFF_LINES:
             lines[MAX_DIFF_LINES:] = [f"[{len(lines) - MAX_DIFF_LINES:,} more lines]"]
-        counts = [f"{change.path}  +{change.added} -{change.removed}" for change in outcome.changes]
-        head = f"Commit, check and merge {outcome.tree.label} into {outcome.tree.base}:"
+        counts = [f"{change.path}  +{change.added} -{change.removed}" for change in changes]
+        head = f"Commit, check and merge {tree.label} into {tree.base}:"
         return Text(text="\n".join([head, *counts, "", *lines]), format="diff")
 
     async def run(self, args: MergeArgs, call: Call) -> Result:
@@ -82,7 +85,7 @@ class Merge(Tool[MergeArgs]):
         if await tree.parted_at() != outcome.base:
             result = await tree.git.commit(outcome.merged, f"Merge branch '{tree.label}'", outcome.base, result)
             call.changed += await _fast_forward(tree.git, result)
-        files = [change.path for change in outcome.changes]
+        files = await tree.git.differing(outcome.base, outcome.merged)
         verdict, findings = await _verify(tree, outcome.base)
         if verdict == "failed" and not await _merge_anyway(call, findings):
             failed = "\n".join(f"{f.title}\n{f.detail}".strip() for f in findings if f.status == "failed")
@@ -119,7 +122,7 @@ class UpdateBranch(Tool[MergeArgs]):
         merge = ("merge", "--no-edit", "--ff", "--no-overwrite-ignore", "-m", f"Merge branch '{tree.base}'", base)
         with anyio.CancelScope(shield=True):
             await tree.git(*merge, env=await tree.git.identity(), check=not conflicts)
-        files = [change.path for change in await tree.git.changes(before, merged)]
+        files = await tree.git.differing(before, merged)
         call.changed += [tree.folder / path for path in files if tree.checkout is call.session.checkout]
         if conflicts:
             advice = "Resolve the marked places, keeping what both sides meant. `merge` then commits the result."
@@ -138,9 +141,7 @@ async def _tree(call: Call, name: str) -> Tree:
     asking = call.session if call.origin == "model" else None
     if any(s.task and s.checkout is tree.checkout and s is not asking for s in call.session.engine.sessions.values()):
         raise ToolError(f"A session is working in {tree.label}. Wait until its task ends, or stop it.")
-    # Until its index is written again, git rereads every file that was checked out in the same second, each time.
-    await tree.git("update-index", "-q", "--unmerged", "--refresh", check=False)
-    unresolved = (await tree.git("diff-files", "--name-only", "--diff-filter=U", "-z")).split("\0")
+    unresolved = (line.partition("\t")[2] for line in (await tree.git("ls-files", "--unmerged", "-z")).split("\0"))
     if marked := sorted({name for name in unresolved if name and _has_markers(tree.folder / name)}):
         raise ToolError(f"Conflict markers remain in {', '.join(marked)}. Resolve them first.")
     return tree
@@ -158,9 +159,7 @@ async def _work_out(tree: Tree) -> Outcome:
     if conflicts:
         advice = "Bring the base in (`update_branch`, or `dus worktrees update`), resolve them, and merge again."
         raise ToolError(f"{tree.label} conflicts with {tree.base} in: {', '.join(conflicts)}. {advice}")
-    if not (changes := await tree.git.changes(base, merged)):
-        raise ToolError(f"There is nothing to merge: {tree.base} has all that is in {tree.label}.")
-    return Outcome(tree, base, merged, changes)
+    return Outcome(base, merged)
 
 
 async def _commit_pending(tree: Tree, message: str) -> None:
@@ -180,10 +179,10 @@ async def _commit_pending(tree: Tree, message: str) -> None:
 
 
 async def _fast_forward(git: Repo, commit: str) -> list[Path]:
-    names = await git("diff-tree", "-r", "--name-only", "-z", "HEAD", commit)
+    names = await git.differing("HEAD", commit)
     # Without autostash, git refuses rather than touch a file that has uncommitted changes.
     await git("merge", "--quiet", "--ff-only", "--no-autostash", "--no-overwrite-ignore", commit)
-    return [git.folder / name for name in names.split("\0") if name]
+    return [git.folder / name for name in names]
 
 
 async def _verify(tree: Tree, base: str) -> tuple[str, list[Finding]]:

@@ -77,6 +77,9 @@ class Repo:
         tree, *conflicts = filter(None, fsdecode(finished.stdout).split("\0"))
         return tree, conflicts
 
+    async def differing(self, old: str, new: str) -> list[str]:
+        return (await self("diff-tree", "-r", "--name-only", "-z", old, new)).split("\0")[:-1]
+
     async def changes(self, old: str, new: str) -> list[FileChange]:
         compare = ("diff-tree", "-r", "--no-renames", old, new)
         counts = filter(None, (await self(*compare, "--numstat", "-z")).split("\0"))

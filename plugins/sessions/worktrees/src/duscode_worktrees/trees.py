@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import re
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,12 +13,13 @@ import anyio
 
 from duscode.api import Capture, DusError, Event, Launch, Session, UsageError, suggest
 from duscode.contracts import FileChange
-from duscode.storage import read_json, write_atomically
+from duscode.storage import read_json, remove_tree, write_atomically
 from duscode_worktrees import PREFIX
 from duscode_worktrees.plumbing import Repo
 from duscode_worktrees.settings import WorktreeSettings
 
 SETUP_SECONDS = 900
+_REMOVED = ".dus-removed-"
 _RECORD = "duscode.json"  # in the worktree's git folder, so that it goes when the worktree does
 
 
@@ -52,7 +54,7 @@ class Creating:
     """git writes a new worktree's records one by one, and another git that reads them halfway fails."""
 
     def __init__(self) -> None:
-        self.lock = anyio.Lock()
+        self.lock, self.sweeping = anyio.Lock(), anyio.Lock()
 
 
 @dataclass
@@ -73,13 +75,28 @@ class Tree:
         key = hashlib.sha256(os.fsencode(project.root)).hexdigest()[:8]
         home = (session.engine.places.data / "worktrees" / f"{project.root.name}-{key}").resolve()
         home.mkdir(0o700, parents=True, exist_ok=True)
-        async with project.state(Creating).lock:
-            with anyio.CancelScope(shield=True):  # half a worktree is worse than a late Stop
-                add = ("worktree", "add", "--quiet", "--no-track", "-b", PREFIX + name, str(home / name), start)
-                await Repo(session, session.checkout.root)(*add)
-                tree = cls(session, home / name)
-                tree.keep(start=start, session=session.id, **record)
+        here, add = Repo(session, session.checkout.root), ("worktree", "add", "--quiet", "--no-checkout", "--no-track")
+        with anyio.CancelScope(shield=True):  # half a worktree is worse than a late Stop
+            async with project.state(Creating).lock:
+                await here(*add, "-b", PREFIX + name, str(home / name), start)
+            tree = cls(session, home / name)
+            try:
+                await tree._check_out()
+            except DusError:
+                await tree._delete(here)
+                raise
+            tree.keep(start=start, session=session.id, **record)
         return tree
+
+    async def _check_out(self) -> None:
+        began = time.time()
+        await self.git("reset", "--quiet", "--hard")
+        # Every later git would read all files again that were written in the same second as the index. Nobody else
+        # is here yet, so the index can be dated to the next second, where that is worth waiting for.
+        now = time.time()
+        if (wait := 1.02 - now % 1) < 3 * min(now % 1, now - began - 0.05):
+            await anyio.sleep(wait)
+            os.utime(self.git_dir / "index")
 
     @classmethod
     async def named(cls, session: Session, name: str) -> "Tree":
@@ -143,7 +160,7 @@ class Tree:
 
     async def has_unmerged_work(self) -> bool:
         now, base = await self.git.snapshot(), await self.git.resolve(f"refs/heads/{self.base}")
-        if (start := self.record.get("start")) and not await self.git("diff-tree", "-r", "--name-only", start, now):
+        if (start := self.record.get("start")) and not await self.git.differing(start, now):
             return now != start and not self.is_fork and await self.parted_at() != await self.git.resolve("HEAD")
         if self.is_fork or not base:
             return True
@@ -200,14 +217,33 @@ class Tree:
             session.move(main.folder)
             session.note(f"The worktree was removed. The working folder is now {session.folder}.")
         with anyio.CancelScope(shield=True):
-            await self.checkout.close()  # its watchers and language servers
-            project.checkouts.pop(self.folder, None)
-            async with project.state(Creating).lock:
-                await main("worktree", "remove", "--force", str(self.folder))
-                if branch.startswith(PREFIX):  # else the user has moved it to a branch of their own
-                    await main("branch", "--delete", "--force", branch)
+            await self._delete(main)
         session.emit(WorktreeEvent(type="worktree.removed", folder=str(self.folder), branch=branch))
         return None
+
+    async def _delete(self, main: Repo) -> None:
+        """Its files are moved aside, and deleted while the user goes on."""
+        branch, project = self.branch, self.checkout.project
+        await self.checkout.close()  # its watchers and language servers
+        project.checkouts.pop(self.folder, None)
+        aside = self.folder.with_name(f"{_REMOVED}{os.urandom(4).hex()}")
+        async with project.state(Creating).lock:
+            self.folder.rename(aside)
+            try:
+                await main("worktree", "remove", "--force", str(self.folder))
+            except DusError:  # such as for one that the user has locked
+                aside.rename(self.folder)
+                raise
+            if branch.startswith(PREFIX):  # else the user has moved it to a branch of their own
+                await main("branch", "--delete", "--force", branch)
+        self.session.engine.spawn(_sweep, aside.parent, project.state(Creating).sweeping)
+
+
+async def _sweep(home: Path, lock: anyio.Lock) -> None:
+    """Also takes what a killed process left."""
+    with anyio.CancelScope(shield=True):
+        async with lock:
+            await anyio.to_thread.run_sync(lambda: [*map(remove_tree, home.glob(f"{_REMOVED}*"))])
 
 
 def slug(text: str) -> str:
