@@ -212,6 +212,27 @@ def test_the_days_budget_spans_sessions_and_a_raise_lasts_the_day(dus):
     assert [event["type"] for event in dus.events].count("question.asked") == 2
 
 
+def test_the_report_follows_the_ledger_whatever_its_cache_says(dus):
+    def reported():
+        return round(dus.command("cost")["data"]["cost_usd"] * 100)
+
+    for count in range(1, 4):
+        dus.run("Go", costing(1))
+        assert reported() == reported() == count
+    (ledger,), (cache,) = dus.home.glob(".local/share/duscode/costs/*.jsonl"), dus.home.glob(".cache/duscode/costs/*")
+    whole = ledger.read_bytes()
+    for content, cents in (
+        (whole + whole[:-9], 5),
+        (whole + whole, 6),
+        (whole.replace(b'"nano":1', b'"nano":2') * 2, 12),
+        (whole, 3),
+    ):
+        ledger.write_bytes(content)
+        assert reported() == cents
+    cache.write_text("[")
+    assert reported() == 3
+
+
 def test_the_report_survives_a_torn_line(dus):
     dus.run("Go", costing(1))
     (ledger,) = dus.home.glob(".local/share/duscode/costs/*.jsonl")

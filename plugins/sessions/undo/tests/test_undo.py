@@ -12,7 +12,7 @@ import pytest
 
 from duscode.api import User, hook
 from duscode.testing import call
-from duscode_undo import Recording
+from duscode_undo import Recording, _look_ahead
 
 LINES = "".join(f"line {n}\n" for n in range(20))
 HAVOC = (
@@ -439,6 +439,28 @@ def test_a_snapshot_taken_ahead_takes_in_what_the_user_changes_before_the_comman
     assert prepared[0] and dus.git("show", f"{ref}:before/mine.txt", f"{ref}:before/staged.txt") == "secondnew"
     dus.command("undo --yes")
     assert [(dus.repo / name).read_text() for name in ("mine.txt", "staged.txt")] == ["second", "new"]
+
+
+@pytest.mark.parametrize(("mode", "size", "ahead"), [("auto", 9, True), ("auto", 5 * 2**20, False), ("plan", 9, False)])
+def test_a_task_that_has_changed_nothing_takes_only_a_small_snapshot_ahead(dus, mode, size, ahead):
+    class Thinking:
+        @hook
+        async def before_step(self, task):
+            if not task.steps:
+                await _look_ahead(task)
+                while (recorder := task.state(Recording).recorder) and ahead and not recorder._prepared:
+                    await anyio.sleep(0.005)
+                stored.append(dus.git("count-objects") != before)
+
+    dus.use("modes", "guards")
+    dus.write("mine.bin", content := b"x" * size)
+    dus.add(Thinking())
+    before, stored = dus.git("count-objects"), []
+    dus.run("Go", bash("rm mine.bin"), mode=mode)
+    assert stored == [ahead]
+    if mode == "auto":
+        assert undo(dus)["files"] == ["mine.bin"]
+    assert (dus.repo / "mine.bin").read_bytes() == content
 
 
 def test_a_snapshot_does_not_send_the_unchanged_files_through_their_filters(dus):

@@ -153,12 +153,14 @@ class LookUps:
         name = defined[0].name if defined else _parts(written)[-1]
         relations, pattern = Relations(store, self._keeper.root), word_pattern([name])
         definitions = {(symbol.path, symbol.line) for symbol in defined if symbol.kind != "section"}
-        uses: Uses = {}
+        uses, to_line_end = Uses(), re.compile(f"{re.escape(name)}.*")
         for path, text in relations.texts(relations.holding([name])):
             if name in text and self._open([path]):
-                prose = relations.kind(path) == Kind.DOC
-                for number, line in enumerate(text.split("\n"), 1):
-                    found = name in line and pattern.search(line) and (prose or not _COMMENT.match(line))
+                prose, number, counted_to = relations.kind(path) == Kind.DOC, 1, 0
+                for rest in to_line_end.finditer(text):
+                    start = text.rfind("\n", 0, rest.start()) + 1
+                    number, counted_to = number + text.count("\n", counted_to, start), start
+                    found = pattern.search(line := text[start : rest.end()]) and (prose or not _COMMENT.match(line))
                     if found and (path, number) not in definitions:
                         uses.setdefault(path, []).append((number, line))
         return uses

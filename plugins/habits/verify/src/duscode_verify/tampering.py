@@ -6,6 +6,7 @@ import re
 import tomllib
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from itertools import filterfalse
 from pathlib import Path
 
 from duscode.api import Finding
@@ -73,6 +74,9 @@ def edited_definitions(now: Files, check: Check, changes: Sequence[FileChange]) 
         and not (is_test(path) and language(path))
         and not (path.endswith("package.json") and current.script == check.script)
     ]
+
+
+_NO_CODE = re.compile(r"$|#(?!\[| ?ruff:| ?mypy:)|// (?!@ts|eslint)|/?\*")
 
 
 class Audit:
@@ -192,10 +196,7 @@ def _words(line: str) -> set[str]:
 
 
 def _code_lines(text: str) -> Counter[str]:
-    lines = (" ".join(line.split()) for line in text.split("\n"))
-    return Counter(
-        line for line in lines if line and not re.match(r"#(?!\[| ?ruff:| ?mypy:)|// (?!@ts|eslint)|/?\*", line)
-    )
+    return Counter(filterfalse(_NO_CODE.match, map(" ".join, map(str.split, text.split("\n")))))
 
 
 def _uncommented(text: str) -> str:

@@ -12,9 +12,7 @@ from duscode_costs.ledger import Ledger
 from duscode_costs.prices import NANO, dollars, round_dollars
 from duscode_costs.receipt import amount, as_data, card, shown_amounts
 from duscode_costs.settings import CostSettings
-
-_SUMMED = ("input", "output", "cache_read", "cache_write", "nano", "saved")
-Totals = dict[str, int]
+from duscode_costs.totals import Totals, grouped, no_totals
 
 
 class CostArgs(Args):
@@ -26,8 +24,9 @@ class CostArgs(Args):
 async def _cost(session: Session, args: CostArgs) -> Output:
     first_day = (date.today() - timedelta(args.days - 1)).isoformat()
     project = str(session.project.root) if args.here else None
-    groups = await anyio.to_thread.run_sync(_grouped, Ledger.of(session), first_day, project, abandon_on_cancel=True)
-    total = groups["total"].get("", _no_totals())
+    folders = Ledger.of(session).folder, session.engine.places.cache / "costs"
+    groups = await anyio.to_thread.run_sync(grouped, *folders, first_day, project, abandon_on_cancel=True)
+    total = groups["total"].get("", no_totals())
     data: dict[str, Any] = {"since": first_day, **_as_data(total)}
     body: list[View] = []
     for kind in [args.by] if args.by else ["day", "project", "model"]:
@@ -51,27 +50,6 @@ async def _cost(session: Session, args: CostArgs) -> Output:
         return Output(view=Text(text=f"No model was used since {first_day}."), data=data)
     title = f"Since {first_day}: {amount(shown_amounts([total['nano']])[0], total['nano'], total['unpriced'] > 0)}"
     return Output(view=Card(title=title, body=body), data=data)
-
-
-def _no_totals() -> Totals:
-    return dict.fromkeys(("requests", "unpriced", *_SUMMED), 0)
-
-
-def _grouped(ledger: Ledger, first_day: str, project: str | None) -> dict[str, dict[str, Totals]]:
-    cells: dict[tuple[str, str, str], Totals] = {}
-    for day, row in ledger.since(first_day):
-        if project in (None, row.get("project")):
-            key = (day, str(row.get("project")), str(row["model"]))
-            cell = cells.get(key) or cells.setdefault(key, _no_totals())
-            cell["requests"] += 1
-            cell["unpriced"] += row.get("nano") is None
-            for name in _SUMMED:
-                cell[name] += row.get(name) or 0
-    groups: dict[str, dict[str, Totals]] = {"day": {}, "project": {}, "model": {}, "total": {}}
-    for keys, cell in cells.items():
-        for group, name in zip(groups.values(), (*keys, ""), strict=True):
-            group[name] = {field: count + cell[field] for field, count in group.get(name, _no_totals()).items()}
-    return groups
 
 
 def _as_data(row: Totals) -> dict[str, Any]:

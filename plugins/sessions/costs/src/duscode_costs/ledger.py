@@ -85,8 +85,3 @@ class Ledger:
         days = (path.read_bytes() for path in self.folder.glob("????-??-??.jsonl") if path.stem >= first_day)
         lines = [line for day in days for line in _lines_with(mark, day)]
         return [row.get("nano") for row in rows(b"\n".join(lines))]
-
-    def since(self, first_day: str) -> Iterator[tuple[str, Row]]:
-        for path in sorted(self.folder.glob("????-??-??.jsonl")):
-            if path.stem >= first_day:
-                yield from ((path.stem, row) for row in rows(path.read_bytes()) if "model" in row)

@@ -291,10 +291,21 @@ async def is_absorbed(session: Session, work: Work, *also: str) -> bool:
     """Whether a trunk has all of a branch's changes anyway, as after a squashed merge."""
     if not work.tip or (work.folder and await uncommitted(session, Path(work.folder))):
         return False
-    root, commits = session.checkout.root, (*also, *session.project.state(Trunks))
+    if also:
+        return await _merges_to_nothing(session, work.tip, [*also, *session.project.state(Trunks)])
+    cache, trunks = Cache(session, "absorbed"), session.project.state(Trunks)
+    known: dict[str, bool] = cache.data if cache.data and cache.key == str(trunks) and cache.age < 86400 else {}
+    if work.tip not in known:
+        known[work.tip] = await _merges_to_nothing(session, work.tip, trunks)
+        cache.put(known, str(trunks))
+    return known[work.tip]
+
+
+async def _merges_to_nothing(session: Session, tip: str, commits: list[str]) -> bool:
+    root = session.checkout.root
     said = await git_names(session, root, "rev-parse", *(f"{commit}^{{tree}}" for commit in commits))
     for tree, commit in dict(zip("".join(said or ()).split(), commits, strict=False)).items():
-        merged = await git_names(session, root, "merge-tree", "--write-tree", "-z", commit, work.tip)
+        merged = await git_names(session, root, "merge-tree", "--write-tree", "-z", commit, tip)
         if merged and merged[0] == tree:
             return True
     return False

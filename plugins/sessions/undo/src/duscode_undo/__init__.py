@@ -3,13 +3,17 @@
 import os
 from typing import TYPE_CHECKING
 
+import anyio
+
 from duscode.api import Call, Command, Health, Note, Service, Session, Settings, Task, hook
 from duscode.api import Group as Group
-from duscode.contracts import Snapshots
+from duscode.contracts import Modes, Snapshots
 from duscode.effects import only_reads
 
 if TYPE_CHECKING:
     from duscode_undo.recorder import Recorder
+
+HEAD_START = 0.2  # seconds, in which a request gets on its way before a snapshot is taken ahead
 
 
 class Recording:
@@ -54,11 +58,23 @@ async def health(session: Session) -> Health:
 @hook
 def before_task(task: Task) -> list[Note]:
     """Tells the model of restores, also of those that another process made."""
+    task.spawn(_look_ahead, task)
     if not task.session.log.facts("undo") or not os.path.isdir(task.session.engine.places.state / "undo"):
         return []
     from duscode_undo.records import notes_on_restores
 
     return notes_on_restores(task.session)
+
+
+async def _look_ahead(task: Task) -> None:
+    """Most tasks come to a command, so its snapshot is taken while the model thinks."""
+    await anyio.sleep(HEAD_START)
+    session, modes = task.session, task.session.service(Modes)
+    only_looks = (modes and modes.current == "plan") or (session.owner and session.owner.checkout is session.checkout)
+    if not only_looks and not task.state(Recording).recorder:
+        from duscode_undo.recorder import recorder_of
+
+        await recorder_of(task).prepare(on_spec=True)
 
 
 @hook(trylast=True)

@@ -16,7 +16,7 @@ import anyio
 
 from duscode.api import Call, DusError, Task, Write
 from duscode.git import git
-from duscode_undo import Recording
+from duscode_undo import HEAD_START, Recording
 from duscode_undo.blame import is_open_ended, judged
 from duscode_undo.cards import change_card
 from duscode_undo.ignores import Ignores
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
     from duscode_undo.tree import Tree
 
 _INLINE_BYTES = 256 * 1024
-_HEAD_START = 0.2  # seconds, in which the next request gets on its way
 MOST_FILES = 1_000_000
 _CLOCK_LAG = 10_000_000  # nanoseconds by which the times of files run behind the clock
 
@@ -92,7 +91,7 @@ class Recorder:
             at = self.session.log.leaf
             self._pending[call] = [Step(path, before, before, at=at) for path, before in versions.items()]
             self._save_pending()
-            self._preparing = self._preparing or self.task.spawn(self._prepare)
+            self._preparing = self._preparing or self.task.spawn(self.prepare)
         self._windows[call] = Window(versions, command, brings_in)
 
     def _save_pending(self) -> None:
@@ -174,26 +173,26 @@ class Recorder:
                     self.session.notify(text, "warning", once=True)
         return self.tree
 
-    async def _scan(self) -> "tuple[Tree, str]":
+    async def _scan(self, on_spec: bool = False) -> "tuple[Tree, str]":
         from duscode_undo.tree import Tree
 
         tree = Tree(self.store, self._ignores[None], self.limits)
         try:
-            await tree.scan()
+            await tree.scan(on_spec)
             return tree, await self.store.write_tree(tree.listings, tree.staged, tree.left_out)
         except BaseException:
             tree.watch.close()
             raise
 
-    async def _prepare(self) -> None:
-        """A command or a check follows nearly every edit, so its snapshot is taken while the model thinks."""
+    async def prepare(self, on_spec: bool = False) -> None:
+        """Takes the snapshot ahead. A command or a check follows nearly every edit; before any, it is `on_spec`."""
         if self.store.private or too_wide(self.store):
             return
         with suppress(DusError, OSError):  # the command meets it again, and says so
             await self.store.staged()  # which also spares further edits their question to git
-            await anyio.sleep(_HEAD_START)
+            await anyio.sleep(0 if on_spec else HEAD_START)
             async with self._lock:
-                self._prepared = self._prepared or await self._scan()
+                self._prepared = self._prepared or await self._scan(on_spec)
 
     async def _keep_up(self, tree: "Tree", record: Record) -> None:
         """Empties the kernel's queue, and leaves a sign of life that tells after a crash how far a command got."""

@@ -3,6 +3,7 @@
 import os
 import stat
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import anyio
@@ -13,9 +14,9 @@ from duscode.storage import write_atomically
 from duscode_undo.cards import counted, describe
 from duscode_undo.planning import Plan, make_plan
 from duscode_undo.recorder import save_version
-from duscode_undo.records import Record, Step, newest_first
+from duscode_undo.records import Record, Step
 from duscode_undo.settings import UndoSettings
-from duscode_undo.store import blob_of, is_folder, mode_of
+from duscode_undo.store import blob_of, home_of, is_folder, mode_of
 
 _VERBS = {"added": "bring back", "modified": "restore", "deleted": "remove"}
 
@@ -28,9 +29,10 @@ class FilesRestored(Event):
 async def wait_until_idle(session: Session) -> None:
     """Until no task that changes this checkout is running, in any process."""
     await session.wait()
-    for record in newest_first(session):
-        if record.live:
-            session.notify(f"Waiting for the task of session {record.session} to end.")
+    for record in map(Record, home_of(session).glob("*.jsonl")):
+        with suppress(FileNotFoundError):  # a task that changed nothing removes its record
+            if record.live:
+                session.notify(f"Waiting for the task of session {Record.read(record.file).session} to end.")
         while record.live:
             await anyio.sleep(0.05)
 

@@ -1,10 +1,8 @@
 """Runs a function over many items on all cores, in order."""
 
-import multiprocessing
 import os
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ProcessPoolExecutor
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -12,9 +10,15 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def in_parallel(function: Callable[[T], R], items: Iterator[T], total: int, batch: int) -> Iterator[R]:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    count = min(cores, total // batch)
+    import multiprocessing
+    from concurrent.futures import Future, ProcessPoolExecutor
+
+    count = min(cores(), total // batch)
     running: deque[Future[list[R]]] = deque()
     with ProcessPoolExecutor(count, multiprocessing.get_context("fork"), _adopt, (function,)) as pool:
         while some := list(islice(items, batch)):
@@ -27,8 +31,8 @@ def in_parallel(function: Callable[[T], R], items: Iterator[T], total: int, batc
 
 def _adopt(function: Callable[[Any], Any]) -> None:
     """The function comes by fork, so it need not be pickled and keeps what it has cached."""
-    vars(multiprocessing.current_process())["function"] = function
+    vars(_apply)["function"] = function
 
 
 def _apply(items: list[Any]) -> list[Any]:
-    return list(map(vars(multiprocessing.current_process())["function"], items))
+    return list(map(vars(_apply)["function"], items))

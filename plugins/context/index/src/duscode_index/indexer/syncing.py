@@ -6,14 +6,16 @@ import os
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from posixpath import basename, dirname, splitext
 from typing import Any
 from zlib import crc32
 
 from duscode_index.indexer import summary
 from duscode_index.indexer.imports import BARRELS, MANIFESTS, Resolver
+from duscode_index.indexer.kinds import LARGEST
 from duscode_index.indexer.listing import Lister
+from duscode_index.indexer.pool import cores, in_parallel
 from duscode_index.indexer.reading import Job, Reader, Record
 from duscode_index.indexer.writing import Writer, create, fullest, prune
 from duscode_index.store import Kind, Store, connect, stamp
@@ -21,6 +23,7 @@ from duscode_index.store import Kind, Store, connect, stamp
 Json = dict[str, Any]
 _WORTH_A_POOL = 60  # files
 _BATCH = 24  # files that a process of the pool takes at a time
+_SLOW_PACE = 1_500_000  # bytes of source that one core of a slow machine indexes in a second
 _JUDGED = 400  # files that the engine is asked about at a time
 
 
@@ -138,6 +141,8 @@ class Syncer:
         kinds = {path: self._reader.kind(path) for path in due}
         due.sort(key=kinds.__getitem__)  # source first, for the task that cannot wait for the rest
         sources = sum(kind == Kind.SOURCE for kind in kinds.values())
+        if len(new := [path for path in due[:sources] if path not in known]) >= _WORTH_A_POOL:
+            self._tell({"progress": [0, len(due)], "usableIn": self._seconds_for(new) or None})
         self._unlink(store, [path for path in due if path not in known], [*due, *gone])
         started = committed = time.monotonic()
         for done, record in enumerate(self._read(self._jobs(due, kinds, known), len(due)), 1):
@@ -159,6 +164,14 @@ class Syncer:
             writer.commit()
         return changed, sorted(problems - {""})
 
+    def _seconds_for(self, paths: list[str]) -> float:
+        """A guess by their size, so that a task need not wait to see the pace."""
+        size = 0
+        for path in paths:
+            with suppress(OSError):
+                size += length if (length := os.lstat(f"{self._root}/{path}").st_size) <= LARGEST else 0
+        return size / _SLOW_PACE / cores()
+
     def _jobs(self, due: list[str], kinds: dict[str, Kind], known: Json) -> Iterator[Job]:
         """The engine says which are secret, some at a time, so that the first are read meanwhile."""
         for start in range(0, len(due), _JUDGED):
@@ -171,8 +184,6 @@ class Syncer:
     def _read(self, jobs: Iterator[Job], count: int) -> Iterator[Record]:
         if count < _WORTH_A_POOL:
             return map(self._reader.read, jobs)
-        from duscode_index.indexer.pool import in_parallel
-
         return in_parallel(self._reader.read, jobs, count, _BATCH)
 
     def _unlink(self, store: Store, added: list[str], touched: list[str]) -> None:
@@ -199,7 +210,7 @@ class Syncer:
             if changed or removed or not probes or any(before[path] != value for path, value in probes.items()):
                 store.set_fact("recent", self.lister.recent(present))
                 store.set_fact("outline", summary.outline(store))
-            store.set_fact("probes", summary.probes(store, self._root, before))
+                store.set_fact("probes", summary.probes(store, self._root, before))
             store.set_fact("usable", True)
             store.set_fact("complete", True)
             prune(dirname(self._file))
