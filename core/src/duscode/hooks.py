@@ -119,6 +119,7 @@ class Health(NamedTuple):
     title: str
     ok: bool | None  # None: absent, and optional
     detail: str = ""  # what is so, and how to fix it
+    topic: str = ""  # a fixed word by which a UI picks lines to show elsewhere, such as `tools`
 
 
 @dataclass(frozen=True)

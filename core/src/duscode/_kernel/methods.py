@@ -158,6 +158,8 @@ class Connection:
         for entry in reversed(session.log.branch()):
             event: Event
             match entry:
+                case _ if 0 < params.before <= entry.id:
+                    continue
                 case User():
                     event = added(entry)
                 case Reply():
@@ -165,11 +167,11 @@ class Connection:
                 case Result():
                     event = calls.ended(entry)
                 case Fact(name="event"):
-                    shown.append(entry.data)
+                    shown.append(entry.data | {"place": entry.id})
                     continue
                 case _:
                     continue
-            shown.append(event.model_dump(mode="json") | {"session": session.id})
+            shown.append(event.model_dump(mode="json") | {"session": session.id, "place": entry.id})
             if 0 < params.limit <= len(shown):
                 break
         return shown[::-1]

@@ -25,6 +25,7 @@ class In(Args):
 
 class History(In):
     limit: int = 0  # only the last so many events
+    before: int = 0  # only those whose `place` is lower
 
 
 class Send(In):

@@ -110,6 +110,13 @@ def test_a_requested_command_asks_even_after_the_user_has_spoken(pair, asking):
     assert '"Billing page"' in asked["why"]
 
 
+def test_a_requested_command_gives_one_reason(pair):
+    billing, login = pair
+    say(billing, login, command="touch it")
+    (asked,) = login.run(call("bash", command="touch it")).of("approval.asked")
+    assert asked["why"].count("Billing page") == 1 and "may have" not in asked["why"]
+
+
 def test_a_declined_command_cannot_be_got_through_another_session(dus, pair):
     billing, login = pair
     dus.request("session/configure", session=billing.id, settings={"mode": "ask"})

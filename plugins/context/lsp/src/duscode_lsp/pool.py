@@ -169,7 +169,7 @@ class Pool:
         for name, server in sorted({server.name: server for server in servers}.items()):
             try:
                 program = (await self.commands(server, self._session.checkout.root))[0][0]
-                found.append(Health(f"Language server: {name}", True, program))
+                found.append(Health(f"Language server: {name}", True, program, "tools"))
             except Absent as reason:
-                found.append(Health(f"Language server: {name}", None, f"It {reason}."))
-        return found or [Health("Language servers", None, "Switched off in the settings.")]
+                found.append(Health(f"Language server: {name}", None, f"It {reason}.", "tools"))
+        return found or [Health("Language servers", None, "Switched off in the settings.", "tools")]

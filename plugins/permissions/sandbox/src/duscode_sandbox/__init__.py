@@ -112,5 +112,5 @@ class Used:
 @hook
 async def health(session: Session) -> Health:
     if problem := await _box(session).problem(quietly=True):
-        return Health("Sandbox", None if "switched off" in problem else False, problem)
-    return Health("Sandbox", True, "bubblewrap confines commands")
+        return Health("Sandbox", None if "switched off" in problem else False, problem, "sandbox")
+    return Health("Sandbox", True, "bubblewrap confines commands", "sandbox")

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Iterable
 
 from duscode.api import Allow, Call, Confirm, Deny, Effect, Run, Session, ToolError, Unknown, User, Verdict, Write
 from duscode.contracts import Modes
@@ -54,6 +55,12 @@ def _mentions(text: str, line: str) -> bool:
     return bool(line and re.search(rf"(?:^|[ /]){re.escape(line)}[.,:!?]?(?: |$)", text))
 
 
+def _askers(state: dict[str, list[str]], effects: Iterable[Effect]) -> list[str]:
+    lines = [_line(effect) for effect in effects if isinstance(effect, Run)]
+    requests = zip(state["askers"], state["commands"], strict=True)
+    return [name for name, text in requests if any(_mentions(text, line) for line in lines)]
+
+
 def judge(effect: Effect, call: Call) -> Verdict | None:
     if isinstance(effect, Run) and _line(effect).split()[:3] == ["dus", "team", "release"]:
         return Confirm("releasing another session's claim or reservation is for the user")
@@ -61,14 +68,15 @@ def judge(effect: Effect, call: Call) -> Verdict | None:
     state = _state(session)
     by, command = " and ".join(state["by"]), isinstance(effect, Run | Unknown) or call.name == "bash"
     if isinstance(effect, Run) and (by or state["commands"]):
-        line = _line(effect)
-        askers = [name for name, text in zip(state["askers"], state["commands"], strict=True) if _mentions(text, line)]
+        line, askers = _line(effect), _askers(state, [effect])
         query = "SELECT party FROM declined WHERE command=? AND party!=?"
         if (askers or by) and (party := board_of(session).value(query, session.redactor(line), session.id)):
             return Deny(f"it was declined in {board_of(session).name(party)}, and {_THROUGH}")
         if askers:
             return Confirm(f"the session {askers[-1]} asked for this command")
     if command and by:
+        if askers := _askers(state, call.effects[:_MOST_REQUESTS]):  # the same words, so that they are shown once
+            return Confirm(f"the session {askers[-1]} asked for this command")
         return Confirm(f"the session {by} has written since you last spoke, and may have asked for this command")
     if isinstance(effect, Write) and state["planners"]:
         return Confirm(

@@ -34,6 +34,6 @@ def permission_rules() -> Rule:
 @hook
 def health(session: Session) -> Health:
     if found := program(session):
-        return Health("Browser", True, found)
+        return Health("Browser", True, found, "tools")
     advice = "`npm install -g agent-browser && agent-browser install` adds it"
-    return Health("Browser", None, f"the tool is not offered, because agent-browser is not on PATH; {advice}")
+    return Health("Browser", None, f"the tool is not offered, because agent-browser is not on PATH; {advice}", "tools")

@@ -42,8 +42,8 @@ def permission_rules() -> Rule:
 @hook
 def health(session: Session) -> Health:
     if service := _service(session):
-        return Health("Web search", True, service.service)
-    return Health("Web search", None, "no service; set `search` in the settings, or a provider's `webSearch`")
+        return Health("Web search", True, service.service, "tools")
+    return Health("Web search", None, "no service; set `search` in the settings, or a provider's `webSearch`", "tools")
 
 
 def key_of(service: "SearchService", session: Session) -> str:

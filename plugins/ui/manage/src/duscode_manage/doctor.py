@@ -13,7 +13,8 @@ async def _doctor(session: Session, args: Args) -> Output:
     checks += [Health("Settings", False, warning) for warning in session.settings.warnings]
     for program in ("git", "bash"):
         found = shutil.which(program, path=path)
-        checks.append(Health(program, bool(found), found or "not found. Install it with your package manager."))
+        detail = found or "not found. Install it with your package manager."
+        checks.append(Health(program, bool(found), detail, "tools"))
     checks += await session.hooks.gather("health")
     checks.sort(key=lambda check: (True, None, False).index(check.ok))  # what needs mending is read last
     marks = {True: "done", False: "failed", None: "pending"}
