@@ -256,3 +256,19 @@ def test_a_long_session_draws_its_end_and_fetches_the_rest_on_the_way_up(dus, vi
         page.locator("#chat").evaluate("chat => { chat.scrollTop = 0; }")
         page.wait_for_timeout(50)
     expect(page.locator(".bubble")).to_have_text([f"Question {n}" for n in range(1, 200, 2)])
+
+
+def test_a_long_reply_is_whole_though_only_what_shows_is_laid_out(dus, visit):
+    page, texts = visit(), [f"Paragraph {n}" for n in range(1500)]
+    dus.server.script("\n\n".join(texts))
+    say(page, "Write")
+    expect(page.locator(".ending")).to_have_count(1)
+    for _ in ("as it streamed", "from the log"):
+        paragraphs = page.locator(".reply p")
+        expect(paragraphs.last).to_be_in_viewport()
+        assert paragraphs.all_text_contents() == texts
+        assert not paragraphs.nth(700).evaluate("node => node.checkVisibility({ contentVisibilityAuto: true })")
+        page.reload()
+    say(page, "/export --format markdown --output -")
+    expect(page.locator(".result .deferred").last).to_be_in_viewport()
+    assert "\n\n".join(texts) in page.locator(".result").text_content()

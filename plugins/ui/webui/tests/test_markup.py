@@ -55,6 +55,21 @@ def test_streaming_gives_what_the_whole_gives(size):
     assert "<h1>" not in steps[-1][1]
 
 
+BLOCKS = ["\n", "\n\n", "a", "- ", "1. ", "> ", "# ", "    ", "```", "a|b", "-|-", "===", "*", "[a]", ": /b", "\r"]
+
+
+@settings(derandomize=True, max_examples=300, deadline=None)
+@given(st.lists(st.sampled_from(BLOCKS), max_size=25))
+def test_what_has_streamed_stays_only_if_the_whole_gives_the_same(pieces):
+    growing, text = Growing(), "".join(pieces)
+    settled = "".join(growing.add(piece)[0] for piece in pieces)
+    if (rest := growing.rest(text)) is None:
+        assert "]:" in text or "\r" in text
+    else:
+        assert settled + rest == markdown(text)
+    assert growing.rest(f"{text} that was masked") is None
+
+
 def test_a_bare_address_is_a_link_but_not_in_code_or_in_another_link():
     html = markdown("See (https://a.invalid/x?a=1&b=2). `https://b.invalid` [https://c.invalid](https://d.invalid)")
     assert re.findall(r'href="([^"]*)"', html) == ["https://a.invalid/x?a=1&amp;b=2", "https://d.invalid"]

@@ -226,6 +226,24 @@ def test_axe_finds_nothing_serious_and_a_phone_does_not_scroll_sideways(dus, vis
         go(page, name, tab)
         expect(page.locator("#page .group").first).to_be_visible()
         check(tab or name)
+    for where, opening in {
+        "keys": lambda: page.keyboard.press("Control+/"),
+        "a form": lambda: (go(page, "Schedules"), page.get_by_role("button", name="Schedule a task").click()),
+        "a menu": lambda: page.get_by_role("button", name="This session").click(),
+        "a question": lambda: (
+            page.get_by_role("button", name="This session").click(),
+            page.get_by_role("menuitem", name="Delete").click(),
+        ),
+        "a result": lambda: (
+            page.get_by_role("button", name="This session").click(),
+            page.get_by_role("menuitem", name="Show all changes").click(),
+        ),
+    }.items():
+        opening()
+        expect(page.locator("[role=menu]" if where == "a menu" else "dialog")).to_be_visible()
+        check(where)
+        page.keyboard.press("Escape")
+        expect(page.locator("dialog, .popover")).to_have_count(0)
     assert found == []
     page.set_viewport_size({"width": 360, "height": 700})
     for scroller in ("#page", "#chat"):

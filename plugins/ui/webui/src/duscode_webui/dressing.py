@@ -1,4 +1,4 @@
-"""Adds `html` to the replies and views that a page is sent. The page treats no other field as markup."""
+"""Adds `html` and `settled` to the replies and views that a page is sent. It treats no other field as markup."""
 
 from duscode.protocol import Json
 from duscode_webui.markup import Growing, code, markdown
@@ -26,7 +26,9 @@ class Dresser:
             settled, html = self._replies.setdefault(event["session"], Growing()).add(event["text"])
             return event | {"settled": settled, "html": html}
         if event["type"] in ("step.ended", "request.retried", "task.ended"):
-            self._replies.pop(event["session"], None)
+            reply = self._replies.pop(event["session"], None)
+            if reply and event["type"] == "step.ended" and (rest := reply.rest(event["text"])) is not None:
+                return event | {"settled": rest, "calls": []}
         return _whole(event)
 
 

@@ -18,7 +18,7 @@ from duscode_webui.projects import Projects, untrusted
 
 GRACE_SECONDS = 30  # how long it waits for a page that went away without a word
 KEPT_BYTES = 16 * 2**20  # of messages; a page that is further behind starts afresh
-PAGE_EVENTS = 80
+PAGE_EVENTS, PAGE_CHARACTERS = 80, 20_000
 _LIVE = ("text.streamed", "thinking.streamed", "call.started", "call.streamed")
 
 
@@ -128,11 +128,14 @@ class Link:
         live += [{"type": "text.streamed", "session": info["session"], "text": words}] * bool(words)
         return info | history | {"live": live}
 
-    async def _history(self, session: str, before: int | None = None) -> Json:
-        """One screenful or so, since only that much is worth rendering."""
-        events = (await self._ask("session/history", session=session))[:before]
-        start = max(0, len(events) - PAGE_EVENTS)
-        return {"history": events[start:], "start": start}
+    async def _history(self, session: str, before: int = 0) -> Json:
+        """One screenful or so, since only that much is worth rendering. `start` is 0 if nothing is earlier."""
+        earlier = await self._ask("session/history", session=session, limit=PAGE_EVENTS + 1, before=before)
+        events, size = list[Json](), 0
+        while earlier and len(events) < PAGE_EVENTS and size < PAGE_CHARACTERS:
+            events.insert(0, event := earlier.pop())
+            size += len(event["text"]) if event["type"] == "step.ended" else 0
+        return {"history": events, "start": events[0]["place"] if earlier else 0}
 
     async def _sessions(self, session: str) -> list[Json]:
         """The latest sessions, each with its project."""

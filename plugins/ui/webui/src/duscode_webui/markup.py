@@ -55,20 +55,28 @@ class Growing:
     """A reply that is being streamed. Each finished block is rendered once."""
 
     def __init__(self) -> None:
+        self._pieces: list[str] = []
         self._open = ""
         self._next_look = 0
 
     def add(self, text: str) -> tuple[str, str]:
         """The blocks that this piece finished, and the one that is still open."""
+        self._pieces.append(text)
         self._open += text
-        settled = ""
+        settled, parser = "", _parser()
         if len(self._open) >= self._next_look:
             lines = self._open.split("\n")
-            blocks = _parser().parse("\n".join(lines[:-1]))  # half a line may yet turn out to belong to the block above
-            if last := max((block.map[0] for block in blocks if block.map and not block.level), default=0):
-                settled, self._open = markdown("\n".join(lines[:last])), "\n".join(lines[last:])
+            tokens = parser.parse("\n".join(lines[:-1]))  # half a line may yet turn out to belong to the block above
+            if starts := [(at, token.map[0]) for at, token in enumerate(tokens) if token.map and not token.level]:
+                at, line = starts[-1]
+                settled, self._open = parser.renderer.render(tokens[:at], parser.options, {}), "\n".join(lines[line:])
             self._next_look = len(self._open) * 9 // 8 if len(self._open) > MOST_UNSETTLED else 0
         return settled, markdown(self._open) if len(self._open) <= MOST_UNSETTLED else _verbatim(self._open)
+
+    def rest(self, whole: str) -> str | None:
+        """What completes the settled blocks. None if they do not stand: a definition, for one, acts on all the text."""
+        stands = whole == "".join(self._pieces) and "]:" not in whole and "\r" not in whole
+        return markdown(self._open) if stands else None
 
 
 def _verbatim(text: str) -> str:

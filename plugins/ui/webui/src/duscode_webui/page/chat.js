@@ -36,6 +36,7 @@ let calls,
   following = true;
 
 function follow() {
+  scroller.classList.toggle("following", following);
   if (following) scroller.scrollTop = thread.querySelector(".home") ? 0 : scroller.scrollHeight;
 }
 let lastTop = 0;
@@ -43,6 +44,7 @@ scroller.onscroll = () => {
   const atEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 40;
   following = atEnd || (following && scroller.scrollTop >= lastTop);
   lastTop = scroller.scrollTop;
+  scroller.classList.toggle("following", following);
 };
 const resized = new ResizeObserver(follow);
 [thread, scroller].forEach((node) => resized.observe(node));
@@ -109,13 +111,10 @@ function message({ entry, text, attachments, steer }) {
 }
 
 const thought = (text) => h("details.thought", h("summary", t("Thinking"), icon("down")), h("p.plain", text));
+const copier = (text) => tool("copy", t("Copy the reply"), () => copy(text));
 function reply({ text, html, thinking }) {
   if (!text && !thinking) return null;
-  return h(
-    ".reply",
-    thinking && thought(thinking),
-    text && [h(".prose", rendered(html)), tool("copy", t("Copy the reply"), () => copy(text))],
-  );
+  return h(".reply", thinking && thought(thinking), text && [h(".prose", rendered(html)), copier(text)]);
 }
 
 function call(event) {
@@ -206,7 +205,18 @@ function streaming() {
   return live;
 }
 
+/** What has streamed stays, and with it the reader's place and selection. */
+function complete({ text, settled, thinking }) {
+  streaming().settled.append(rendered(settled));
+  if (thinking) fill(live.thought.lastChild, thinking).parentNode.hidden = false;
+  else live.thought.remove();
+  live.open.replaceWith(copier(text));
+  live.node.classList.remove("live");
+  live = null;
+}
+
 function take(event) {
+  if (event.type === "step.ended" && "settled" in event) return complete(event);
   const running = calls.get(event.call);
   if (["step.ended", "request.retried", "task.ended"].includes(event.type)) {
     const cutOff = event.type === "task.ended";

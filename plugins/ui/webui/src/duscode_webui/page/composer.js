@@ -28,6 +28,7 @@ const OWN = {
 
 export const box = h("textarea", {
   rows: 1,
+  disabled: true, // until there is a session to send to
   "aria-label": t("Message"),
   "aria-controls": "suggestions",
   oninput: changed,
@@ -358,6 +359,7 @@ function draw() {
 let draftOf = "";
 when("info", draw);
 when("joined", (info) => {
+  box.disabled = false;
   if (draftOf !== info.session) write(localStorage[draftKey()] ?? "");
   draftOf = info.session;
   draw();

@@ -31,6 +31,20 @@ export const guarded =
     }
   };
 
+const PART_BLOCKS = 40,
+  PART_LINES = 100;
+/** Divides what is long into parts, which the browser lays out only when they come near the window. */
+function inParts(items, size, fillings) {
+  if (items.length <= size) return fillings(items);
+  const part = (_, at) => h(".deferred", fillings(items.slice(at * size, (at + 1) * size)));
+  return Array.from({ length: Math.ceil(items.length / size) }, part);
+}
+export const plain = (text) =>
+  h(
+    ".plain",
+    inParts(text.split(/(?<=\n)/), PART_LINES, (lines) => lines.join("")),
+  );
+
 const policy = window.trustedTypes?.createPolicy("daemon", { createHTML: (html) => html });
 export function rendered(html) {
   const template = h("template");
@@ -38,7 +52,10 @@ export function rendered(html) {
   for (const block of template.content.querySelectorAll(".code")) {
     block.append(tool("copy", t("Copy the code"), () => copy(block.firstChild.textContent)));
   }
-  return template.content;
+  return fill(
+    template.content,
+    inParts([...template.content.children], PART_BLOCKS, (blocks) => blocks),
+  );
 }
 
 const ICONS = {

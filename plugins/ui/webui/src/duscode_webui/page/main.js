@@ -155,7 +155,7 @@ when("acted", ({ view: shown, switch: moved, status }) => {
   else if (shown && !moved && app.page === "chat")
     append(h(".result", view(shown))).scrollIntoView({ block: "nearest" });
   else if (shown && !moved) dialog(t("Result"), view(shown));
-  quietly(listSessions());
+  if (!moved) quietly(listSessions()); // joining has done so
   drawPage();
 });
 

@@ -19,7 +19,7 @@ async function declared(...keys) {
     t("The plugin for this is not installed."),
   );
 }
-const health = async (pattern) => (await data("doctor")).filter((line) => pattern.test(line.title));
+const health = async (topic) => (await data("doctor")).filter((line) => line.topic === topic);
 /** For what takes seconds to find out: the rest of the page does not wait. */
 function later(promise) {
   const node = h("p.empty", t("Checking…"));
@@ -120,7 +120,7 @@ async function providers() {
 }
 
 async function permissions() {
-  const state = health(/^Sandbox/).then(([found]) =>
+  const state = health("sandbox").then(([found]) =>
     list([
       found?.ok
         ? row([t("Sandbox"), tag(t("Working"), "good")], found.detail)
@@ -172,7 +172,7 @@ async function permissions() {
 }
 
 async function tools() {
-  const missing = health(/browser|search|language|lsp|bash/i).then((lines) =>
+  const missing = health("tools").then((lines) =>
     list(
       lines.filter((one) => !one.ok).map((one) => row(one.title, one.detail)),
       t("Nothing is missing."),
@@ -317,7 +317,7 @@ async function look() {
 
 async function about() {
   const notes = has("feedback") && (await command("feedback"));
-  const doctor = health(/./).then((lines) =>
+  const doctor = data("doctor").then((lines) =>
     h(
       ".paper",
       checklist(

@@ -1,6 +1,6 @@
 // The protocol's views, and the questions that wait.
 import { act, ask } from "./app.js";
-import { button, h, icon, rendered, tag, withCode } from "./dom.js";
+import { button, h, icon, plain, rendered, tag, withCode } from "./dom.js";
 import { t } from "./words.js";
 
 const MOST_DIFF_LINES = 400;
@@ -119,7 +119,7 @@ export function view(shown) {
   if (shown.view === "table") return table(shown.columns, shown.rows);
   if (shown.view === "checklist") return checklist(shown.items);
   if (shown.format === "diff") return diff(shown.text);
-  return shown.html == null ? h("p.plain", shown.text) : h(".prose", rendered(shown.html));
+  return shown.html == null ? plain(shown.text) : h(".prose", rendered(shown.html));
 }
 
 /** An approval's title is its tool's name and what that acts on. */
