@@ -68,6 +68,15 @@ def test_wrapping_fits_and_keeps_every_character(text, width, words):
     assert "".join("".join(plain(rows)).split()) == ">" + "".join(printable(text).split())
 
 
+def test_wrapping_breaks_between_words_and_keeps_each_style():
+    line = [("", "one two  "), ("bold", "thr"), ("", "ee 漢字漢字 unbreakable")]
+
+    rows = wrap(line, 7)
+
+    assert plain(rows) == ["one two", "three", "漢字漢", "字 unbr", "eakable"]
+    assert ("bold", "thr") in rows[1]
+
+
 @quick
 @given(st.lists(documents, min_size=1, max_size=4), st.integers(20, 60))
 def test_an_approval_fits_the_window_whatever_it_holds(texts, width):

@@ -2,6 +2,8 @@
 
 import re
 from contextlib import suppress
+from functools import cache, lru_cache
+from operator import ne
 from typing import Any
 
 from duscode_repl.text import BAD, BOLD, DIM, GOOD, Line, wrap
@@ -29,14 +31,8 @@ class Highlighter:
     """Colours code line by line, as it arrives."""
 
     def __init__(self, language: str) -> None:
-        self._lexer: Any = None
+        self._lexer = _lexer(language) if language else None
         self._open = ""  # the earlier lines of a string or comment that has not ended
-        self._styles: dict[Any, str] = {}
-        if language:
-            from pygments.lexers import get_lexer_by_name
-
-            with suppress(ValueError):
-                self._lexer = get_lexer_by_name(language, startinline=True)
 
     def __call__(self, text: str) -> Line:
         source, skip = f"{self._open}{text}\n", len(self._open)
@@ -47,15 +43,24 @@ class Highlighter:
         kind, position = None, 0
         for _, kind, piece in self._lexer.get_tokens_unprocessed(source):
             if new := piece[max(0, skip - position) :].removesuffix("\n"):
-                line.append((self._style(kind), new))
+                line.append((_style(kind), new))
             position += len(piece)
         self._open = source if str(kind).startswith(("Token.Literal.String", "Token.Comment.Multiline")) else ""
         return line if "".join(piece for _, piece in line) == text else [("", text)]  # a lexer may drop text
 
-    def _style(self, kind: Any) -> str:
-        if kind not in self._styles:
-            self._styles[kind] = next((style for start, style in _STYLES if str(kind).startswith(start)), "")
-        return self._styles[kind]
+
+@lru_cache(64)
+def _lexer(language: str) -> Any:
+    """An unknown name makes Pygments search every installed package, each time."""
+    from pygments.lexers import get_lexer_by_name
+
+    with suppress(ValueError):
+        return get_lexer_by_name(language, startinline=True)
+
+
+@cache
+def _style(kind: Any) -> str:
+    return next((style for start, style in _STYLES if str(kind).startswith(start)), "")
 
 
 def code_lines(text: str, language: str, width: int) -> list[Line]:
@@ -105,15 +110,17 @@ def _partners(lines: list[str]) -> dict[int, str]:
 
 def _stressed(text: str, other: str | None, style: str) -> Line:
     """Sets off the words that differ, when the rest of the line stays."""
-    own, theirs = _WORD.findall(text), _WORD.findall(other or "")
+    if not other:
+        return [(style, text)]
+    own, theirs = _WORD.findall(text), _WORD.findall(other)
     start = _shared(own, theirs)
     end = len(own) - _shared(own[start:][::-1], theirs[start:][::-1])
-    head, changed, tail = ("".join(words) for words in (own[:start], own[start:end], own[end:]))
+    head, changed, tail = map("".join, (own[:start], own[start:end], own[end:]))
     return [(style, head), (f"{style} {BOLD}", changed), (style, tail)] if (head + tail).strip() else [(style, text)]
 
 
 def _shared(one: list[str], other: list[str]) -> int:
-    return next((n for n, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other)))
+    return [*map(ne, one, other), True].index(True)
 
 
 def diff_counts(diff: str) -> Line:

@@ -13,8 +13,8 @@ from prompt_toolkit.layout import (
     Dimension,
     HSplit,
     Layout,
+    Margin,
     VerticalAlign,
-    VSplit,
     Window,
 )
 from prompt_toolkit.layout.controls import UIContent, UIControl
@@ -59,6 +59,14 @@ class _Lines(UIControl):
         return UIContent(lambda number: [*lines[number]], len(lines), show_cursor=False)
 
 
+class _LastColumn(Margin):
+    def get_width(self, _: object) -> int:
+        return 1
+
+    def create_margin(self, *_: object) -> StyleAndTextTuples:
+        return []
+
+
 class LiveArea:
     def __init__(self, repl: Repl) -> None:
         self._repl, self._screen, self._questions = repl, repl.screen, repl.questions
@@ -99,15 +107,21 @@ class LiveArea:
     def _window(self, make: Callable[[], list[Line]]) -> Window:
         return Window(_Lines(self._repl, make), dont_extend_height=True)
 
-    def _editor(self, control: BufferControl, prompt: Callable[[], Line]) -> VSplit:
+    def _editor(self, control: BufferControl, prompt: Callable[[], Line]) -> Window:
         def prefix(line: int, wrapped: int) -> StyleAndTextTuples:
             return [("", " " * width_of(prompt()))] if line or wrapped else [*prompt()]
 
         def height() -> Dimension:
             return Dimension(min=1, max=max(1, self._screen.height // 3))
 
-        editor = Window(control, height=height, wrap_lines=True, dont_extend_height=True, get_line_prefix=prefix)
-        return VSplit([editor, Window(width=1, dont_extend_height=True)])
+        return Window(
+            control,
+            height=height,
+            wrap_lines=True,
+            dont_extend_height=True,
+            get_line_prefix=prefix,
+            right_margins=[_LastColumn()],
+        )
 
     def _prompt(self) -> Line:
         return [(f"{WARN if self._repl.box.buffer.text.startswith('!') else ACCENT} {BOLD}", PROMPT)]

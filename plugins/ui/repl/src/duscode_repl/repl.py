@@ -21,7 +21,8 @@ from duscode_repl.settings import ACTIONS, Preferences
 from duscode_repl.text import ACCENT, BOLD, DIM, clip
 from duscode_repl.transcript import Transcript
 
-_FRAME = 0.02  # seconds between two batches of events
+_FRAME = 0.04  # seconds between two batches of events, unless one is `_AWAITED`
+_AWAITED = frozenset({"task.ended", "approval.asked", "question.asked", "repl.reached"})
 _REPLAYED, _REPLAYED_AGAIN = 200, 8  # events of a conversation that is opened; of one that is rewound
 _AWAY = 10  # seconds without a key, where the terminal does not report its focus
 
@@ -164,24 +165,27 @@ class Repl:
 
     async def follow(self) -> None:
         """Until the connection ends."""
-        client = self.conversation.client
+        client, due = self.conversation.client, 0.0
         with suppress(anyio.EndOfStream, anyio.ClosedResourceError):
             while events := await client.batch():
+                while time.monotonic() < due and _AWAITED.isdisjoint(event["type"] for event in events):
+                    await anyio.sleep(_FRAME / 8)
+                    events += client.drain()
                 async with self._reading:
                     shown, self._shown_already = set(map(_identity, self._shown_already)), []
-                    for event in events:
-                        if "reached" in event:
+                    for event in events + client.drain():
+                        if event["type"] == "repl.reached":
                             event["reached"].set()
                         elif event["session"] == self.conversation.id:
                             with self._surviving():
                                 await self._handle(event, bool(shown) and _identity(event) in shown)
                 self.screen.invalidate()
-                await anyio.sleep(_FRAME)
+                due = time.monotonic() + _FRAME
 
     async def catch_up(self) -> None:
         """Until the events so far are shown, so that a command's output comes after what it caused."""
         with suppress(anyio.ClosedResourceError, anyio.BrokenResourceError), anyio.move_on_after(2):
-            self.conversation.client.deliver({"type": "", "reached": (reached := anyio.Event())})
+            self.conversation.client.deliver({"type": "repl.reached", "reached": (reached := anyio.Event())})
             await reached.wait()
 
     async def _handle(self, event: Json, shown: bool) -> None:

@@ -6,8 +6,7 @@ import select
 import sys
 import time
 from collections.abc import Callable, Mapping
-from itertools import groupby
-from typing import Any
+from functools import cache
 
 from prompt_toolkit.application import Application
 from prompt_toolkit.data_structures import Point, Size
@@ -72,6 +71,9 @@ class Display(Vt100_Output):
         plain = env.get("NO_COLOR") or env.get("TERM") == "dumb"
         depth = ColorDepth.DEPTH_1_BIT if plain else ColorDepth.DEPTH_4_BIT
         super().__init__(sys.stdout, _size, env.get("TERM"), depth, enable_bell=False, enable_cpr=False)
+        known = self._escape_code_caches[depth]
+        #: The sequence that sets a style, and ends the one before.
+        self.codes = cache(lambda style: known[Style([]).get_attrs_for_style_str(style)])
         self.in_frame = False  # a frame goes out in one write, so that it cannot flicker
         self.reflows = "XTERM_VERSION" not in env and env.get("TERM") != "linux"
 
@@ -106,8 +108,6 @@ class Screen(Application[None]):
         self.keyboard, self.display = Keyboard(), Display(env)
         self._waiting: list[Line] = []
         self.before_frame: Callable[[], None] = lambda: None
-        self._plain = Style([])
-        self._attributes: dict[str, Any] = {}
         super().__init__(input=self.keyboard, output=self.display, erase_when_done=True, max_render_postpone_time=None)
         self.ttimeoutlen = 0.02  # until a lone Esc is known not to begin another key's sequence
 
@@ -140,21 +140,21 @@ class Screen(Application[None]):
         self.invalidate()
 
     def control(self, sequence: str) -> None:
-        """A sequence of our own, which never holds foreign text."""
+        """Writes it as it is, so foreign text in it must be clean."""
         self.display.write_raw(sequence)
         self.display.flush()
 
     def write_waiting(self) -> None:
         lines, self._waiting = self._waiting, []
+        codes, written = self.display.codes, list[str]()
         for line in lines:
-            for style, pieces in groupby(line, lambda piece: piece[0].strip()):
-                if style not in self._attributes:
-                    self._attributes[style] = self._plain.get_attrs_for_style_str(style)
-                if style:
-                    self.display.set_attributes(self._attributes[style], self.color_depth)
-                self.display.write_raw(clean("".join(text for _, text in pieces)) + "\x1b[0m" * bool(style))
-            self.display.write_raw("\r\n")
-        self.display.flush()
+            current = ""
+            for style, text in line:
+                if style != current:
+                    written.append(codes(current := style))
+                written.append(clean(text))
+            written.append("\x1b[0m\r\n" if current else "\r\n")
+        self.control("".join(written))
 
     def _redraw(self, render_as_done: bool = False) -> None:
         if not self._is_running or self._running_in_terminal:

@@ -1,7 +1,9 @@
 """Styled lines, fitted to a width. Foreign text becomes a line only through `clean`, so it cannot steer a terminal."""
 
 import re
-from collections.abc import Iterable
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator
+from itertools import accumulate
 
 from prompt_toolkit.utils import get_cwidth
 
@@ -13,7 +15,7 @@ Line = list[tuple[str, str]]  # pieces of style and text
 DIM, BOLD, ACCENT, GOOD, BAD, WARN = "dim", "bold", "ansicyan", "ansigreen", "ansired", "ansimagenta"
 INDENT: Line = [("", "  ")]
 
-_WORDS = re.compile(r" +|[^ ]+")
+_WORD = re.compile(r" +|[^ ]{1,1000}")
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[mK]")
 
 
@@ -25,8 +27,12 @@ def cells(text: str) -> int:
     return len(text) if text.isascii() else sum(map(get_cwidth, text))
 
 
+def _joined(line: Line) -> str:
+    return "".join([text for _, text in line])
+
+
 def width_of(line: Line) -> int:
-    return sum(cells(text) for _, text in line)
+    return cells(_joined(line))
 
 
 def clip(line: Line, width: int) -> Line:
@@ -38,45 +44,33 @@ def clip(line: Line, width: int) -> Line:
 
 def wrap(line: Line, width: int, first: Line | None = None, rest: Line | None = None, words: bool = True) -> list[Line]:
     """Breaks at spaces, or with `words` off at the edge. The rows start with `first`, then `rest`."""
-    first = first or []
-    rest = [("", " " * width_of(first))] if rest is None else rest
-    line, room = [(style, clean(text)) for style, text in line], max(2, width - width_of(first))
-    if width_of(line) <= room:
+    if not (whole := _joined(line)).isprintable():
+        whole = _joined(line := [(style, clean(text)) for style, text in line])
+    indent = width_of(first := first or [])
+    if cells(whole) <= (room := max(2, width - indent)):
         return [first + line]
-    rows: list[Line] = [[]]
-    used = 0
-    for word in _words(line) if words else [line]:
-        size = width_of(word)
-        if used + size > room and words and used:
-            if word[0][1].startswith(" "):
-                used = room
-                continue
-            if size <= room:
-                rows.append([])
-                used = 0
-        if used + size <= room:
-            rows[-1] += word
-            used += size
-            continue
-        for style, character in ((style, character) for style, text in word for character in text):
-            if (used := used + cells(character)) > room:
-                rows.append([])
-                used = cells(character)
-            rows[-1].append((style, character))
-    return [(rest if number else first) + row for number, row in enumerate(rows)]
+    rest = [("", " " * indent)] if rest is None else rest
+    starts, rows = [0, *accumulate(len(text) for _, text in line)], list[Line]()
+    for start, end in _spans(whole, room, words):
+        within = range(bisect_right(starts, start) - 1, bisect_left(starts, end))
+        pieces = [(line[at][0], whole[max(start, starts[at]) : min(end, starts[at + 1])]) for at in within]
+        rows.append((rest if rows else first) + pieces)
+    return rows
 
 
-def _words(line: Line) -> Iterable[Line]:
-    """Words and runs of spaces. A word may change style half way, as in "`name`,"."""
-    word: Line = []
-    for style, text in line:
-        for piece in _WORDS.findall(text):
-            if word and " " in (piece[0], word[-1][1][0]):
-                yield word
-                word = []
-            word.append((style, piece))
-    if word:
-        yield word
+def _spans(text: str, room: int, words: bool) -> Iterator[tuple[int, int]]:
+    """Where each row starts and ends. A word that no row could hold is broken at the edge."""
+    columns = range(len(text) + 1) if text.isascii() else [0, *accumulate(map(get_cwidth, text))]
+    start = 0
+    while start < len(text):
+        end = following = max(start + 1, bisect_right(columns, columns[start] + room) - 1)
+        if words and (beyond := _WORD.match(text, end)):
+            if beyond[0][0] == " ":
+                following = beyond.end()
+            elif (word := text.rfind(" ", start, end) + 1) and columns[beyond.end()] - columns[word] <= room:
+                end = following = word
+        yield start, end
+        start = following
 
 
 def paragraphs(text: str, width: int, style: str = "", first: Line = INDENT) -> list[Line]:
