@@ -2,8 +2,10 @@
 
 import asyncio
 import base64
+import os
 import sys
 import threading
+from argparse import Namespace
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -13,8 +15,12 @@ from acp import schema
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from duscode.api import Start
 from duscode.diffs import unified_diff
+from duscode.protocol import connect_in_process
+from duscode.terminal import Terminal
 from duscode.testing import Raw, call, reply
+from duscode_acp.agent import serve
 from duscode_acp.content import edits
 
 pytestmark = pytest.mark.anyio
@@ -108,7 +114,8 @@ async def test_a_whole_task_and_loading_it_again(dus):
 
     async with editor_of(dus, load=editor.session) as again:
         assert again.text("user_message_chunk") == f"Change `{file}`" and "All done." in again.text()
-        assert len(again.of("tool_call")) == 4 and again.of("plan") == editor.of("plan")
+        assert [(one.kind, one.status) for one in again.of("tool_call")] == calls
+        assert again.of("tool_call")[2].content == [diff] and again.of("plan") == editor.of("plan")
         assert await again.say("More") == "end_turn"
     assert "All done." in dus.server.requests[-1].body.decode()
 
@@ -197,6 +204,24 @@ async def test_with_a_daemon_the_session_lives_there_and_ends_with_the_editor(du
         assert "1 open, 1 working" in dus.cli("ping").stdout
     await asyncio.gather(turn, return_exceptions=True)
     assert "0 open" in dus.cli("ping").stdout and not (dus.repo / "a.txt").exists()
+
+
+def test_an_editor_may_close_its_pipe_and_signal_at_any_moment(dus, monkeypatch):
+    async def leave(turns_of_the_loop):
+        terminal = Terminal(dus.repo, dus.env)
+        async with connect_in_process(engine) as client:
+            serving = asyncio.create_task(serve(Start(engine, client, terminal, Namespace(), {})))
+            for _ in range(turns_of_the_loop):
+                await asyncio.sleep(0)
+            terminal.interrupted.set()
+            return await serving
+
+    engine, (incoming, editors_end), (unread, outgoing) = dus.engine, os.pipe(), os.pipe()
+    os.close(editors_end)
+    with open(incoming) as stdin, open(outgoing, "w") as stdout, open(unread), monkeypatch.context() as patch:
+        patch.setattr(sys, "stdin", stdin)
+        patch.setattr(sys, "stdout", stdout)
+        assert {dus.do(leave, turns) for turns in range(40)} == {0}
 
 
 PIECES = st.sampled_from(["a\n", "-- b\n", "++ c\n", "\n", "@@ -1 +1 @@\n", "\\ d\n", "é"])

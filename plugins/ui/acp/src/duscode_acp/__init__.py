@@ -9,6 +9,12 @@ def uis() -> UI:
 
 
 async def _run(start: Start) -> int:
-    from duscode_acp.agent import serve
+    from pydantic import BaseModel
 
+    # The SDK has hundreds of models that we never use. Only during its import, as others' models may not bear it.
+    usual, BaseModel.model_config = BaseModel.model_config, {"defer_build": True}
+    try:
+        from duscode_acp.agent import serve
+    finally:
+        BaseModel.model_config = usual
     return await serve(start)

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -40,8 +41,17 @@ class Thread:
             await self._editor.session_update(session_id=self.id, update=update)
 
     async def replay(self) -> None:
-        for event in await self.request("session/history"):
-            await self.tell(self._updates.replayed(event))
+        """A call that has ended goes as one update."""
+        updates, calls = [], dict[str, schema.ToolCallStart]()
+        for update in chain.from_iterable(map(self._updates.replayed, await self.request("session/history"))):
+            if isinstance(update, schema.ToolCallProgress) and update.tool_call_id in calls:
+                call = calls[update.tool_call_id]
+                call.title, call.status, call.content = update.title or call.title, update.status, update.content
+                continue
+            if isinstance(update, schema.ToolCallStart):
+                calls[update.tool_call_id] = update
+            updates.append(update)
+        await self.tell(updates)
 
     async def _introduce(self, questions: list[Json]) -> None:
         for command in await self.request("command/list"):
