@@ -20,7 +20,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
 from mcp.shared.message import SessionMessage
 
-from duscode.api import DusError, Launch, Session
+from duscode.api import DusError, Process, Session
 from duscode_mcp.logins import Store
 from duscode_mcp.server import Server
 from duscode_mcp.settings import ServerSettings
@@ -36,20 +36,19 @@ class _Ended(Exception):
     pass
 
 
-async def serve(server: Server) -> str:
+async def serve(server: Server, process: Process | None) -> str:
     """Keeps one connection until it ends, and says why it did."""
     complaints = bytearray()
     try:
         with anyio.fail_after(START_SECONDS) as starting:
-            await _converse(server, starting, complaints)
+            await _converse(server, _stdio(process, complaints) if process else _http(server), starting)
     except Exception as error:
         said = server.session.redactor(complaints.decode(errors="replace")).strip()[-400:]  # masked before the cut
-        unset = f" Not set, or withheld as a provider's key: {', '.join(server.unset)}." * bool(server.unset)
-        return _explained(error, server) + unset + f" It said: {said}" * bool(said)
+        return _explained(error, server) + server.unset + f" It said: {said}" * bool(said)
     return "it ended."
 
 
-async def _converse(server: Server, starting: anyio.CancelScope, complaints: bytearray) -> None:
+async def _converse(server: Server, transport: Any, starting: anyio.CancelScope) -> None:
     changed, changes = anyio.create_memory_object_stream[None](1)
 
     async def notice(message: object) -> None:
@@ -67,7 +66,6 @@ async def _converse(server: Server, starting: anyio.CancelScope, complaints: byt
                     with suppress(anyio.WouldBlock):
                         changed.send_nowait(None)
 
-    transport = _stdio(server, complaints) if server.settings.command else _http(server)
     us = types.Implementation(name="duscode", version="1")
     async with (
         changed,
@@ -101,12 +99,7 @@ async def _listed(client: Client, kind: str) -> list[dict[str, Any]]:
 
 
 @asynccontextmanager
-async def _stdio(server: Server, complaints: bytearray) -> AsyncIterator[Any]:
-    """The SDK's own would start the process itself, past the kernel's removal of keys."""
-    settings, session = server.settings, server.session
-    launch = Launch(
-        [settings.command, *settings.args], server.folder, settings.env, stdin=True, stderr="apart", sandbox="none"
-    )
+async def _stdio(process: Process, complaints: bytearray) -> AsyncIterator[Any]:
     received, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
     outgoing, to_send = anyio.create_memory_object_stream[SessionMessage]()
 
@@ -140,7 +133,7 @@ async def _stdio(server: Server, complaints: bytearray) -> AsyncIterator[Any]:
             complaints[:] = (complaints + chunk)[-8000:]
             await anyio.sleep(0.005)
 
-    async with await session.start(launch) as process, received, to_send, anyio.create_task_group() as group:
+    async with received, to_send, anyio.create_task_group() as group:
         for work in (read, write, keep_last_words):
             group.start_soon(work)
         yield incoming, outgoing

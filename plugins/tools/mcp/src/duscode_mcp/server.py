@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal
@@ -12,7 +12,7 @@ from urllib.parse import parse_qsl
 
 import anyio
 
-from duscode.api import Session, ToolError
+from duscode.api import DusError, Launch, Session, ToolError
 from duscode.storage import write_atomically
 from duscode_mcp.settings import ServerSettings
 
@@ -47,10 +47,11 @@ class Server:
         return self._checkout.root / self.settings.cwd
 
     @property
-    def unset(self) -> list[str]:
-        """The variables that its entry names in vain."""
+    def unset(self) -> str:
+        """A sentence on the variables that its entry names in vain, if any."""
         named = re.findall(r"\$\{(\w+)\}", json.dumps(self._entry))
-        return sorted({name for name in named if not self.session.process_env.get(name)})
+        unset = sorted({name for name in named if not self.session.process_env.get(name)})
+        return f" Not set, or withheld as a provider's key: {', '.join(unset)}." * bool(unset)
 
     def secrets(self) -> list[str]:
         settings, written = self.settings, json.dumps(self._entry)
@@ -107,13 +108,26 @@ class Server:
         self.state, self.started = "starting", anyio.current_time()
         self.settled = anyio.Event() if self.settled.is_set() else self.settled
 
+    async def _run_once(self) -> str:
+        """Says why it ended. The SDK's own transport would start the process past the kernel's removal of keys."""
+        settings, process = self.settings, None
+        async with AsyncExitStack() as stack:
+            if settings.command:
+                argv = [settings.command, *settings.args]
+                launch = Launch(argv, self.folder, settings.env, stdin=True, stderr="apart", sandbox="none")
+                try:
+                    process = await stack.enter_async_context(await self.session.start(launch))
+                except DusError as error:
+                    return f"{str(error).rstrip('.')}.{self.unset}"
+            # The SDK is slow to import, so that happens while the server starts, and holds up no step.
+            sdk = await anyio.to_thread.run_sync(import_module, "duscode_mcp.connection", abandon_on_cancel=True)
+            return str(await sdk.serve(self, process))
+
     async def _keep_running(self) -> None:
-        # The SDK takes a third of a second to import, which must not hold up a step.
-        connection = await anyio.to_thread.run_sync(import_module, "duscode_mcp.connection", abandon_on_cancel=True)
         failures = 0
         while failures <= MOST_RESTARTS:
             self._unsettle()
-            self.problem = await connection.serve(self)
+            self.problem = await self._run_once()
             worked, self.state, self.client = self.state == "ready", "failed", None
             self.settled.set()
             if not worked:
