@@ -1,9 +1,10 @@
 """What a tool is, and what one call of it carries."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
     from duscode._kernel.task import Task
 
 Origin = Literal["model", "user", "check", "plugin"]
+#: `always` is listed in full; `everyday` too, except on small windows; `by_name` is looked up on demand.
+#: `unlisted` is not mentioned, but works when it is called.
+Listing = Literal["always", "everyday", "by_name", "unlisted"]
 
 
 class Args(BaseModel):
@@ -44,9 +48,7 @@ class Tool(Generic[A]):
     name: str
     description: str
     args: type[A]
-    #: `always` is listed in full; `everyday` too, except on small windows; `by_name` is looked up on demand.
-    #: `unlisted` is not mentioned, but works when it is called.
-    listing: Literal["always", "everyday", "by_name", "unlisted"] = "everyday"
+    listing: Listing = "everyday"
     #: A large catalogue is listed by this name alone.
     group: str = ""
     #: Whether it may run beside its neighbours in a reply, as tools that only read may.
@@ -76,16 +78,21 @@ class Tool(Generic[A]):
 
 
 class Deferred(Tool[Any]):
-    """A rarely used tool whose module is imported only when the tool is described or called."""
+    """Stands for the tool class of this name in `module`, which is imported only when it is needed.
 
-    listing = "by_name"
+    The class is called with `arguments`. Without any, its description and schema must follow from its package's code
+    alone: they are kept from launch to launch, so that listing it imports nothing.
+    """
 
-    def __init__(self, name: str, load: Callable[[str], Tool[Any]]) -> None:
-        self.name, self._load = name, load
+    def __init__(self, name: str, module: str, *arguments: object, listing: Listing = "by_name") -> None:
+        self.name, self.listing, self._module, self._arguments = name, listing, module, arguments
 
     @cached_property
     def _tool(self) -> Tool[Any]:
-        return self._load(self.name)
+        for kind in vars(import_module(self._module)).values():
+            if isinstance(kind, type) and issubclass(kind, Tool) and getattr(kind, "name", "") == self.name:
+                return kind(*self._arguments)
+        raise LookupError(f"{self._module} defines no tool '{self.name}'")
 
     def __getattribute__(self, attribute: str) -> Any:
         own = attribute.startswith("_") or attribute in ("name", "listing", "group")

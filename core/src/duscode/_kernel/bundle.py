@@ -7,17 +7,17 @@ module's own bytecode, and so is exactly as trusted. Without it, modules are imp
 import marshal
 import os
 import sys
-from importlib.machinery import BuiltinImporter, ModuleSpec, SourceFileLoader
+from importlib.machinery import BuiltinImporter, ExtensionFileLoader, ModuleSpec, SourceFileLoader
 
 TYPE_CHECKING = False  # this runs before `typing` is imported, so that it can supply that too
 if TYPE_CHECKING:
     from collections.abc import Sequence
-    from types import CodeType
+    from types import CodeType, ModuleType
 
     #: The source file, its time and size, the folder that was searched, and its usual file of bytecode.
     Origin = tuple[str, tuple[int, int], str, str]
 
-_VERSION = (1, sys.version)  # of the format, and of the Python whose bytecode it holds
+_VERSION = (2, sys.version)  # of the format, and of the Python whose bytecode it holds
 _WORTH_REWRITING = 8  # modules that were missed
 _PACKAGE = "/__init__.py"
 _UNREADABLE = (OSError, EOFError, ValueError, TypeError)
@@ -25,6 +25,12 @@ _UNREADABLE = (OSError, EOFError, ValueError, TypeError)
 
 class _Loader(SourceFileLoader):
     code: "CodeType | None" = None
+
+    def create_module(self, spec: ModuleSpec) -> "ModuleType":
+        """Python would ask for each of these first, and the error that says no is slow to make."""
+        module = type(sys)(spec.name)
+        vars(module).update(__file__=spec.origin, __cached__=spec.cached)
+        return module
 
     def get_code(self, fullname: str) -> "CodeType | None":
         code, self.code = self.code, None  # so that what only runs once can be freed
@@ -55,16 +61,17 @@ class Bundle:
         (source, stamp, folder, cached), place, length = self._table[name]
         if path is None and sys.path == self._search_path:
             path = [self._homes.get(name, "")]
-        loader = _Loader(name, source)
+        loader = (_Loader if length else ExtensionFileLoader)(name, source)
         try:
             if path != [folder] or _stamp(source) != stamp:
                 return None
-            loader.code = marshal.loads(os.pread(self._file, length, self._start + place))
+            if isinstance(loader, _Loader):
+                loader.code = marshal.loads(os.pread(self._file, length, self._start + place))
         except _UNREADABLE:
             self._table.pop(name, None)
             return None
         spec = ModuleSpec(name, loader, origin=source)
-        spec.has_location, spec.cached = True, cached
+        spec.has_location, spec.cached = True, cached or None
         if source.endswith(_PACKAGE):
             spec.submodule_search_locations = [source.removesuffix(_PACKAGE)]
         return spec
@@ -72,14 +79,15 @@ class Bundle:
     def save(self) -> None:
         """Adds the modules that this process had to import as usual."""
         specs = (getattr(module, "__dict__", {}).get("__spec__") for module in list(sys.modules.values()))
-        missed = {s.name: s for s in specs if s and type(s.loader) is SourceFileLoader and not self._has(s)}
+        missed = {s.name: s for s in specs if s and _is_plain(s) and not self._has(s)}
         if len(missed) < _WORTH_REWRITING or not may_keep(self._path):
             return
         table, codes = {}, bytearray()
         for name in {*self._table, *missed}:
             try:
                 if spec := missed.get(name):
-                    origin, code = _origin(spec), marshal.dumps(spec.loader.get_code(name))
+                    origin, compiled = _origin(spec), spec.loader.get_code(name)
+                    code = marshal.dumps(compiled) if compiled else b""  # an extension is only located
                 else:
                     origin, place, length = self._table[name]
                     code = os.pread(self._file, length, self._start + place)
@@ -96,9 +104,14 @@ class Bundle:
         return known is not None and os.path.exists(str(spec.origin)) and known[0] == _origin(spec)
 
 
+def _is_plain(spec: ModuleSpec) -> bool:
+    extension = type(spec.loader) is ExtensionFileLoader and spec.submodule_search_locations is None
+    return extension or type(spec.loader) is SourceFileLoader
+
+
 def _origin(spec: ModuleSpec) -> "Origin":
     source = str(spec.origin)
-    return source, _stamp(source), os.path.dirname(source.removesuffix(_PACKAGE)), str(spec.cached)
+    return source, _stamp(source), os.path.dirname(source.removesuffix(_PACKAGE)), spec.cached or ""
 
 
 def _stamp(source: str) -> tuple[int, int]:

@@ -25,12 +25,8 @@ if TYPE_CHECKING:
 async def run_calls(session: "Session", requested: Sequence[ToolCall]) -> None:
     """Neighbours that only read run side by side, and the others in order."""
     calls = [_unwrapped(session, request) for request in requested]
-
-    def concurrent(call: Call) -> bool:
-        return call.name in session.tools.all() and session.tools.all()[call.name].concurrent
-
     try:
-        for together, neighbours in groupby(calls, concurrent):
+        for together, neighbours in groupby(calls, lambda call: session.tools.is_concurrent(call.name)):
             if len(batch := list(neighbours)) > 1 and together:
                 await _side_by_side(batch)
             else:

@@ -2,6 +2,8 @@
 
 import json
 from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
@@ -11,7 +13,7 @@ from duscode.effects import Effect
 from duscode.errors import suggest
 from duscode.messages import ToolSpec
 from duscode.providers import Model
-from duscode.tools import Args, Call, Tool, ToolError
+from duscode.tools import Args, Call, Deferred, Tool, ToolError
 
 if TYPE_CHECKING:
     from duscode._kernel.session import Session
@@ -80,20 +82,41 @@ class Catalogue:
         names = ", ".join(list(self.all())[:_MOST_NAMES])
         raise ToolError(f"There is no tool '{name}'.{suggest(name, self.all())} The tools are: {names}.")
 
+    def is_concurrent(self, name: str) -> bool:
+        with suppress(Exception):  # its call meets the same error, and reports it
+            return self.all()[name].concurrent
+        return False
+
+    def _spec(self, tool: Tool[Any]) -> ToolSpec | None:
+        def describe() -> dict[str, Any]:
+            return {"description": tool.description, "parameters": tool.schema()}
+
+        try:
+            if not isinstance(tool, Deferred) or tool._arguments:
+                return ToolSpec(name=tool.name, **describe())
+            package = tool._module.partition(".")[0]
+            return ToolSpec(name=tool.name, **self._recall(f"{tool._module}:{tool.name}", describe, package))
+        except Exception as error:
+            self._session.hooks.crashed(tool.name, error)
+            return None
+
+    def _recall(self, key: str, describe: Callable[[], dict[str, Any]], package: str) -> dict[str, Any]:
+        return self._session.engine.plugins.installation.recall(key, describe, package, Tool.__module__)
+
     def specs(self, model: Model) -> list[ToolSpec]:
         in_full = ("always",) if model.small else ("always", "everyday")
-        listed = [tool for tool in self.all().values() if tool.listing in in_full]
-        specs = [ToolSpec(name=t.name, description=t.description, parameters=t.schema()) for t in listed]
+        specs = [spec for tool in self.all().values() if tool.listing in in_full and (spec := self._spec(tool))]
         if not (rest := [tool for tool in self.all().values() if tool.listing not in (*in_full, "unlisted")]):
             return specs
         names = [tool.name for tool in rest if len(rest) <= _MOST_NAMES or not tool.group]
         groups = Counter(tool.group for tool in rest if tool.name not in names)
         names += [f"{count} tools of {group}" for group, count in groups.items()]
         describing = f"Get the arguments of further tools: {', '.join(names)}."
+        query = self._recall(DescribeTools.name, DescribeTools().schema, __name__)
         using = {"name": {"type": "string"}, "args": {"type": "object", "additionalProperties": True}}
         return [
             *specs,
-            ToolSpec(name=DescribeTools.name, description=describing, parameters=DescribeTools().schema()),
+            ToolSpec(name=DescribeTools.name, description=describing, parameters=query),
             ToolSpec(
                 name=USE_TOOL,
                 description="Call one of the further tools.",

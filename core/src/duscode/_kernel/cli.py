@@ -12,7 +12,6 @@ from typing import Any
 
 import anyio
 
-from duscode._kernel.cli_commands import run_command
 from duscode._kernel.engine import Engine, open_engine
 from duscode.commands import HelpWanted, Parser
 from duscode.errors import DusError, UsageError
@@ -28,8 +27,6 @@ def run_here(argv: Sequence[str], typeahead: Typeahead | None = None, declined: 
     async def main() -> int:
         terminal = Terminal(Path(os.environ.get("PWD", "/")), dict(os.environ))
         terminal.typeahead, terminal.declined = typeahead, declined
-        # After the copy, so for this process only. Looking for pydantic's plugins reads every installed package.
-        os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"
         try:
             terminal.folder = Path.cwd()
         except FileNotFoundError:
@@ -64,6 +61,8 @@ async def execute(engine: Engine, terminal: Terminal, argv: Sequence[str]) -> in
             if words and words[0] and words[0] in uis:
                 return await _start(uis[words[0]], engine, client, terminal, words[1:])
             if words and not words[0].startswith("-") and words[0].split() == words[:1]:
+                from duscode._kernel.cli_commands import run_command
+
                 status = await run_command(engine, client, terminal, words, uis)
                 if status is not None:
                     return status

@@ -33,6 +33,7 @@ class Engine(Scope):
         self.plugins = Plugins()
         self.plugins.load(self.wanted_plugins())
         self.plugins.add("core", builtin)
+        self.on_close(self.plugins.installation.save)
 
     def wanted_plugins(self) -> list[str]:
         if (only := self.env.get("DUSCODE_PLUGINS")) is not None:

@@ -1,13 +1,15 @@
 """Finds plugins and calls their hooks. pluggy cannot await, so the dispatcher walks its implementations."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import reduce
+from importlib import import_module
 from inspect import isawaitable
 from types import FunctionType, GeneratorType, ModuleType, SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import pluggy
-from stevedore import ExtensionManager
 
+from duscode._kernel.installation import Installation
 from duscode.errors import DusError, UsageError, suggest
 from duscode.events import Asked, Option
 from duscode.hooks import Habit, Hooks, Stop
@@ -34,15 +36,6 @@ class Implementation:
         return list(answer) if type(answer) is GeneratorType else answer
 
 
-class _EntryPoints(ExtensionManager[object]):
-    """Lists without importing, so that a plugin which is switched off costs nothing."""
-
-    ENTRY_POINT_CACHE: dict[str, Any] = {}  # noqa: RUF012
-
-    def _load_plugins(self, *args: object, **kwargs: object) -> list[Any]:
-        return []
-
-
 class _Marked(SimpleNamespace):
     """A module's hooks. pluggy inspects every name that `dir` gives, which for whole modules takes 10 ms in all."""
 
@@ -58,7 +51,8 @@ class Plugins:
         self._manager.add_hookspecs(Hooks)
         self._owners: dict[str, str] = {}
         self._by_hook: dict[str, list[Implementation]] = {}
-        self.installed = {entry.name: entry for entry in _EntryPoints(GROUP).list_entry_points()}
+        self.installation = Installation()
+        self.installed = self.installation.entry_points(GROUP)
         self.loaded: list[str] = []
         self.failed: dict[str, str] = {}
         self.habits: dict[str, Habit] = {}
@@ -67,7 +61,8 @@ class Plugins:
     def load(self, names: Collection[str]) -> None:
         for name in sorted(names, reverse=True):  # pluggy calls the last one first
             try:
-                self.add(name, self.installed[name].load())
+                module, *inner = self.installed[name]
+                self.add(name, reduce(getattr, inner, import_module(module)))
             except (Exception, SystemExit) as error:
                 self.failed[name] = f"{type(error).__name__}: {error}"
 
@@ -86,9 +81,9 @@ class Plugins:
             plugin = _Marked(**functions | vars(plugin).get("__hooks__", {}), _name=name)
         try:
             self._manager.register(plugin, name)
-            for caller in vars(self._manager.hook).values():
-                if not caller.has_spec() and caller.get_hookimpls():
-                    raise UsageError(f"there is no hook '{caller.name}'.{suggest(caller.name, vars(Hooks))}")
+            for unknown in vars(self._manager.hook).keys() - vars(Hooks):
+                if getattr(self._manager.hook, unknown).get_hookimpls():
+                    raise UsageError(f"there is no hook '{unknown}'.{suggest(unknown, vars(Hooks))}")
         except Exception:
             if self._manager.get_plugin(name) is plugin:
                 self._manager.unregister(name=name)
@@ -112,8 +107,7 @@ class Plugins:
             return []
 
     def is_essential(self, name: str) -> bool:
-        declared = {entry.name for entry in _EntryPoints(ESSENTIAL_GROUP).list_entry_points()}
-        return self._owners.get(name, name) in self.essential | declared
+        return self._owners.get(name, name) in {*self.essential, *self.installation.entry_points(ESSENTIAL_GROUP)}
 
 
 class Dispatcher:

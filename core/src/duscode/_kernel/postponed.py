@@ -2,9 +2,9 @@
 
 import sys
 from importlib import import_module
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 
-_SELDOM_USED = ("bz2", "csv", "idna", "lzma", "mimetypes", "zipfile")
+_SELDOM_USED = ("bz2", "certifi", "csv", "idna", "lzma", "mimetypes", "quopri", "secrets", "zipfile")
 
 
 class _StandIn(ModuleType):
@@ -18,5 +18,7 @@ class _StandIn(ModuleType):
 
 def postpone() -> None:
     sys.modules["httpx._main"] = None  # type: ignore[assignment]  # httpx's own CLI would load click and rich
+    # Looking for pydantic's own plugins reads every installed package.
+    sys.modules["pydantic.plugin._loader"] = SimpleNamespace(get_plugins=tuple)  # type: ignore[assignment]
     for name in _SELDOM_USED:
         sys.modules.setdefault(name, _StandIn(name))

@@ -34,12 +34,7 @@ def commands() -> list[Command]:
 
 @hook
 def tools() -> Tool[Any]:
-    def load(name: str) -> Tool[Any]:
-        from duscode_compaction.recall import RecallSession
-
-        return RecallSession()
-
-    return Deferred("recall_session", load)
+    return Deferred("recall_session", "duscode_compaction.recall")
 
 
 @hook(tryfirst=True)

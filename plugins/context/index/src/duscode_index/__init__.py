@@ -2,12 +2,20 @@
 
 from typing import TYPE_CHECKING, Any
 
-from duscode.api import Call, Command, Health, Note, Service, Session, Settings, Task, Text, Tool, Write, hook
+from duscode.api import Call, Command, Deferred, Health, Note, Service, Session, Settings, Task, Text, Tool, Write, hook
 from duscode.contracts import Index, Language
+from duscode.tools import Listing
 
 if TYPE_CHECKING:
     from duscode_index.keeper import Keeper
     from duscode_index.settings import IndexOptions
+
+_TOOLS: dict[str, Listing] = {
+    "find_symbol": "everyday",
+    "references": "everyday",
+    "related_files": "by_name",
+    "impact": "everyday",
+}
 
 
 class Defaults:
@@ -68,9 +76,8 @@ def services() -> Service:
 
 @hook
 def tools(session: Session) -> list[Tool[Any]]:
-    from duscode_index.lookup_tools import FindSymbol, FindUses, Impact, RelatedFiles
-
-    return [FindSymbol(), FindUses(), RelatedFiles(), Impact()] if _enabled(session) else []
+    offered = _TOOLS if _enabled(session) else {}
+    return [Deferred(name, "duscode_index.lookup_tools", listing=listing) for name, listing in offered.items()]
 
 
 @hook

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from duscode.api import Args, Session, ToolError, suggest
+from duscode.api import Session, ToolError, suggest
 from duscode.contracts import Guards, References
 from duscode_index.briefing import reread_notice
 from duscode_index.keeper import Keeper
@@ -19,15 +19,6 @@ _MOST_DEFINITIONS, _MOST_USES, _MOST_PER_FILE, _MOST_LISTED = 25, 80, 8, 30
 _COMMENT = re.compile(r"\s*(#[ \t!]|//|/\*|\* |-- )")
 Answer = tuple[str, list[str]]  # the text, and the files that it rests on
 Uses = dict[str, list[tuple[int, str]]]  # the lines of each file
-
-
-class NameArgs(Args):
-    name: str
-
-
-class TargetArgs(Args):
-    path: str = ""
-    name: str = ""
 
 
 class Symbol(NamedTuple):

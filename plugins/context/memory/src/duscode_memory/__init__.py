@@ -21,12 +21,7 @@ def services() -> Service:
 
 @hook
 def tools() -> Tool[Any]:
-    def load(name: str) -> Tool[Any]:
-        from duscode_memory.commands import Remember
-
-        return Remember()
-
-    return Deferred("remember", load)
+    return Deferred("remember", "duscode_memory.commands")
 
 
 @hook

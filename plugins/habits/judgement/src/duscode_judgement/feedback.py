@@ -8,12 +8,7 @@ from duscode.events import Notice
 
 @hook
 def tools() -> Tool[Any]:
-    def load(name: str) -> Tool[Any]:
-        from duscode_judgement.feedback_store import FeedbackTool
-
-        return FeedbackTool()
-
-    return Deferred("feedback", load)
+    return Deferred("feedback", "duscode_judgement.feedback_store")
 
 
 @hook

@@ -51,14 +51,7 @@ def settings_models() -> type[Settings]:
 
 @hook
 def tools() -> Tool[Any]:
-    def load(name: str) -> Tool[Any]:
-        from duscode_verify.running import CheckTool
-
-        return CheckTool()
-
-    tool: Tool[Any] = Deferred(TOOL, load)
-    vars(tool)["listing"] = "unlisted"
-    return tool
+    return Deferred(TOOL, "duscode_verify.running", listing="unlisted")
 
 
 @hook

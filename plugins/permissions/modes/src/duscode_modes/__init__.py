@@ -58,12 +58,7 @@ def services() -> Service:
 
 @hook
 def tools() -> Tool[Any]:
-    def load(name: str) -> Tool[Any]:
-        from duscode_modes.planning import LeavePlan
-
-        return LeavePlan()
-
-    return Deferred("leave_plan", load)
+    return Deferred("leave_plan", "duscode_modes.planning")
 
 
 @hook

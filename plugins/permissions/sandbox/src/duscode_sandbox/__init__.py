@@ -6,6 +6,7 @@ from duscode.api import (
     Act,
     Call,
     Confirm,
+    Deferred,
     Deny,
     Effect,
     Health,
@@ -23,7 +24,6 @@ from duscode.api import (
 )
 from duscode.contracts import Modes, Sandbox
 from duscode.programs import Deed
-from duscode_sandbox.connect import Connect
 
 if TYPE_CHECKING:
     from duscode_sandbox.box import Box
@@ -49,7 +49,7 @@ def services() -> Service:
 
 @hook
 def tools() -> Tool[Any]:
-    return Connect()
+    return Deferred("connect", "duscode_sandbox.connect", listing="unlisted")
 
 
 @hook

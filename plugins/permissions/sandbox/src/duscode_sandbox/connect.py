@@ -9,7 +9,7 @@ class ConnectArgs(Args):
 
 
 class Connect(Tool[ConnectArgs]):
-    name, description, args, listing = "connect", "", ConnectArgs, "unlisted"
+    name, description, args = "connect", "", ConnectArgs
 
     def effects(self, args: ConnectArgs, call: Call) -> list[Effect]:
         return [Reach(args.host, args.port, confined=True)]

@@ -67,13 +67,7 @@ def settings_models() -> type[Settings]:
 
 @hook
 def tools(session: Session) -> list[Tool[Any]]:
-    return [Deferred(name, _tool) for name in _TOOLS if name != "message" or not session.owner]
-
-
-def _tool(name: str) -> Tool[Any]:
-    from duscode_team.model_tools import TOOLS
-
-    return TOOLS[name]
+    return [Deferred(name, "duscode_team.model_tools") for name in _TOOLS if name != "message" or not session.owner]
 
 
 @hook

@@ -242,8 +242,3 @@ class Message(Unasked):
             if (decision := await decide(trial)).verdict == "deny":
                 raise ToolError(f"Not sent: you cannot ask for what you may not do yourself ({decision.reason}).")
         return send(member_of(session), args.to, args.text, args.reply_to, args.command)
-
-
-TOOLS: dict[str, Tool[Any]] = {
-    tool.name: tool for tool in (Team(), Claim(), Release(), Reserve(), WaitFor(), Message())
-}

@@ -25,6 +25,7 @@ from duscode.api import (
     hook,
 )
 from duscode.contracts import Modes, Worktrees
+from duscode.tools import Listing
 
 PREFIX = "dus/"  # of every branch that Duscode makes
 MERGE, UPDATE = "merge a branch", "bring the base branch in"
@@ -63,16 +64,9 @@ def commands() -> list[Command]:
 @hook
 def tools(session: Session) -> list[Tool[Any]]:
     """Only a worktree's own session hears of these. Anywhere else they are there for the user's commands."""
-    offered: list[Tool[Any]] = [Deferred(name, _tool) for name in ("merge", "update_branch")]
-    for tool in offered:
-        tool.listing = "by_name" if is_isolated(session) else "unlisted"
-    return [] if session.owner else offered
-
-
-def _tool(name: str) -> Tool[Any]:
-    from duscode_worktrees.merging import Merge, UpdateBranch
-
-    return Merge() if name == Merge.name else UpdateBranch()
+    listing: Listing = "by_name" if is_isolated(session) else "unlisted"
+    names = () if session.owner else ("merge", "update_branch")
+    return [Deferred(name, "duscode_worktrees.merging", listing=listing) for name in names]
 
 
 @hook

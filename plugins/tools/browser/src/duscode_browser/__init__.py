@@ -14,12 +14,7 @@ def program(session: Session) -> str | None:
 
 @hook
 def tools(session: Session) -> Tool[Any] | None:
-    def load(name: str) -> Tool[Any]:
-        from duscode_browser.tool import Browser
-
-        return Browser()
-
-    return Deferred("browser", load) if program(session) else None
+    return Deferred("browser", "duscode_browser.tool") if program(session) else None
 
 
 @hook

@@ -3,18 +3,32 @@
 import os
 from typing import Any
 
-from duscode.api import Note, Service, Task, Tool, hook
+from duscode.api import Deferred, Note, Service, Session, Task, Tool, hook
 from duscode.contracts import Index, Plan
 from duscode.views import MARKS
-from duscode_dialogue.plan import PlanTool, SessionPlan
-from duscode_dialogue.talk import AskUser, Echo, Now
 
 RESTATE_EVERY = 12  # steps
 
 
+class SessionPlan:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    def steps(self) -> list[tuple[str, str]]:
+        """A plan that an earlier task finished is no plan any more."""
+        plans, task = self._session.log.facts("plan"), self._session.task
+        steps = [(state, text) for state, text in plans[-1]["steps"]] if plans else []
+        stale = steps and task and plans[-1]["task"] != task.id and all(state == "done" for state, _ in steps)
+        return [] if stale else steps
+
+
 @hook
 def tools() -> list[Tool[Any]]:
-    return [PlanTool(), AskUser(), Now(), Echo()]
+    return [
+        Deferred("plan", "duscode_dialogue.plan", listing="everyday"),
+        Deferred("ask_user", "duscode_dialogue.talk", listing="everyday"),
+        *(Deferred(name, "duscode_dialogue.talk") for name in ("now", "echo")),
+    ]
 
 
 @hook

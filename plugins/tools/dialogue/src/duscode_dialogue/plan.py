@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from duscode.api import Args, Call, Checklist, Effect, Session, Tool
+from duscode.api import Args, Call, Checklist, Effect, Tool
 
 
 class Step(Args):
@@ -29,15 +29,3 @@ class PlanTool(Tool[PlanArgs]):
         call.session.remember("plan", {"task": call.task and call.task.id, "steps": steps})
         call.session.show(Checklist(items=steps), key="plan")
         return "The plan is shown."
-
-
-class SessionPlan:
-    def __init__(self, session: Session) -> None:
-        self._session = session
-
-    def steps(self) -> list[tuple[str, str]]:
-        """A plan that an earlier task finished is no plan any more."""
-        plans, task = self._session.log.facts("plan"), self._session.task
-        steps = [(state, text) for state, text in plans[-1]["steps"]] if plans else []
-        stale = steps and task and plans[-1]["task"] != task.id and all(state == "done" for state, _ in steps)
-        return [] if stale else steps

@@ -37,7 +37,7 @@ class AskUser(Tool[AskArgs]):
 
 
 class Now(Tool[Args]):
-    name, args, listing, concurrent = "now", Args, "by_name", True
+    name, args, concurrent = "now", Args, True
     description = "The local date and time."
 
     def effects(self, args: Args, call: Call) -> list[Effect]:
@@ -53,7 +53,7 @@ class EchoArgs(Args):
 
 
 class Echo(Tool[EchoArgs]):
-    name, args, listing, concurrent = "echo", EchoArgs, "by_name", True
+    name, args, concurrent = "echo", EchoArgs, True
     description = "Return the text unchanged."
 
     def effects(self, args: EchoArgs, call: Call) -> list[Effect]:

@@ -55,8 +55,6 @@ def _judged(call: Call) -> Path:
 class Changer(Tool[A]):
     """A tool that works out a file's new text. Checking, previewing and saving it are the same for all."""
 
-    listing = "always"
-
     async def propose(self, path: Path, args: A, call: Call) -> Change:
         raise NotImplementedError
 

@@ -21,7 +21,7 @@ class ReadArgs(Args):
 
 
 class ReadFile(Tool[ReadArgs]):
-    name, args, listing, concurrent = "read_file", ReadArgs, "always", True
+    name, args, concurrent = "read_file", ReadArgs, True
     description = "Read a text file, with line numbers, or an image."
 
     def effects(self, args: ReadArgs, call: Call) -> list[Read]:

@@ -49,7 +49,7 @@ class Glob(Tool[GlobArgs]):
 
 
 class Grep(Tool[GrepArgs]):
-    name, args, listing, concurrent = "grep", GrepArgs, "always", True
+    name, args, concurrent = "grep", GrepArgs, True
     description = "Search the text of files, without ignored ones."
 
     def effects(self, args: GrepArgs, call: Call) -> list[Read]:

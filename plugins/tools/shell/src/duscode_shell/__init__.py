@@ -2,17 +2,20 @@
 
 from typing import Any
 
-from duscode.api import Service, Tool, hook
+from duscode.api import Deferred, Service, Session, Tool, hook
 from duscode.contracts import Commands
-from duscode_shell.bash import Bash, SessionCommands
-from duscode_shell.jobs import JobTool
 
 
 @hook
 def tools() -> list[Tool[Any]]:
-    return [Bash(), JobTool()]
+    return [Deferred("bash", "duscode_shell.bash", listing="always"), Deferred("job", "duscode_shell.jobs")]
 
 
 @hook
 def services() -> Service:
-    return Service(Commands, SessionCommands)
+    def make(session: Session) -> Commands:
+        from duscode_shell.bash import SessionCommands
+
+        return SessionCommands(session)
+
+    return Service(Commands, make)

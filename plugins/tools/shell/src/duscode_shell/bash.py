@@ -37,7 +37,7 @@ class SessionCommands:
 
 
 class Bash(Tool[BashArgs]):
-    name, args, listing = "bash", BashArgs, "always"
+    name, args = "bash", BashArgs
     description = "Run a command in a new shell in the working folder, with no input."
 
     def effects(self, args: BashArgs, call: Call) -> list[Effect]:

@@ -51,7 +51,7 @@ class JobArgs(Args):
 
 
 class JobTool(Tool[JobArgs]):
-    name, args, listing = "job", JobArgs, "by_name"
+    name, args = "job", JobArgs
     description = "Read the new output of a background command, wait for it, or end it."
 
     def effects(self, args: JobArgs, call: Call) -> list[Effect]:

@@ -1,6 +1,5 @@
 """The web_fetch and web_search tools."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from duscode.api import Act, Call, Confirm, Deferred, Effect, Health, Rule, Secret, Session, Settings, Tool, hook
@@ -21,11 +20,7 @@ def settings_models() -> type[Settings]:
 
 @hook
 def tools(session: Session) -> list[Tool[Any]]:
-    def load(name: str) -> Tool[Any]:
-        tool: Tool[Any] = import_module(f"duscode_web.{name.removeprefix('web_')}").TOOL
-        return tool
-
-    return [Deferred(name, load) for name in ["web_fetch", *["web_search"] * bool(_service(session))]]
+    return [Deferred(f"web_{act}", f"duscode_web.{act}") for act in ["fetch", *["search"] * bool(_service(session))]]
 
 
 @hook

@@ -101,7 +101,7 @@ async def _follow(url: httpx.URL, args: FetchArgs, call: Call) -> tuple[httpx.UR
             if look_up and not proxy:
                 addresses = await _addresses(url)
             if new := tuple(effect for effect in _effects(url, addresses) if effect not in admitted):
-                if refusal := await admit(replace(call, title=str(url), effects=new), TOOL, args):
+                if refusal := await admit(replace(call, title=str(url), effects=new), WebFetch(), args):
                     return refusal
                 admitted.update(new)
         answer = await _get(url, addresses, proxy, call)
@@ -168,6 +168,3 @@ def _readable(url: httpx.URL, body: _Body) -> str:
 
     options = ConversionOptions(base_url=str(url), extract_metadata=False, inline_data_media="alt_text_only")
     return convert(text, options).content or ""
-
-
-TOOL = WebFetch()

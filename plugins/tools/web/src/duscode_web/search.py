@@ -54,6 +54,3 @@ def _service(call: Call) -> tuple[SearchService, str]:
 def _excerpt(found: dict[str, str]) -> str:
     text = f"{found.get('title')}\n{found.get('url')}\n{found.get('description') or found.get('content') or ''}"
     return html.unescape(re.sub(r"</?(strong|b)>", "", text))[:1000]
-
-
-TOOL = WebSearch()

@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     from duscode_workers.running import Worker
 
 MERGE = "merge a worker's branch"
-_TOOLS = ("workers", "attempts", "merge_worker")
 
 
 class Role:
@@ -45,12 +44,9 @@ def settings_models() -> type[Settings]:
 
 @hook
 def tools(session: Session) -> list[Tool[Any]]:
-    def load(name: str) -> Tool[Any]:
-        from duscode_workers.delegating import Attempts, MergeWorker, Workers
-
-        return next(tool for tool in (Workers(session), Attempts(), MergeWorker()) if tool.name == name)
-
-    return [] if session.owner else [Deferred(name, load) for name in _TOOLS]
+    module = "duscode_workers.delegating"
+    offered = Deferred("workers", module, session), Deferred("attempts", module), Deferred("merge_worker", module)
+    return [] if session.owner else [*offered]
 
 
 @hook

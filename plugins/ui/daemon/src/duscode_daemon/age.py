@@ -45,7 +45,7 @@ class Age:
         if self._modules_seen == len(sys.modules):
             return
         self._modules_seen = len(sys.modules)
-        ours = {"duscode", *(entry.module.partition(".")[0] for entry in self._engine.plugins.installed.values())}
+        ours = {"duscode", *(module.partition(".")[0] for module, *_ in self._engine.plugins.installed.values())}
         for name, module in list(sys.modules.items()):
             path = getattr(module, "__file__", None) if name.partition(".")[0] in ours else None
             if path and path not in self._sources and not path.startswith(tuple(self._folders)):
