@@ -13,6 +13,7 @@ from duscode_repl.history import Messages
 from duscode_repl.markdown import Markdown, markdown_lines
 from duscode_repl.questions import Question
 from duscode_repl.text import width_of, wrap
+from duscode_repl.transcript import Transcript
 
 quick = settings(derandomize=True, max_examples=150, deadline=None, database=None)
 PIECES = [
@@ -66,6 +67,17 @@ def test_wrapping_fits_and_keeps_every_character(text, width, words):
 
     assert all(width_of(row) <= width for row in rows)
     assert "".join("".join(plain(rows)).split()) == ">" + "".join(printable(text).split())
+
+
+def test_tab_offers_the_actions_of_all_a_tasks_cards():
+    transcript = Transcript(lambda lines: None, lambda: 80, "ctrl+o")
+
+    for commands in (["diff", "undo"], ["verify", "diff"]):
+        transcript.view(Card(title="A", actions=[Action(label=one, command=one) for one in commands]).model_dump())
+
+    assert [action["command"] for action in transcript.actions] == ["diff", "undo", "verify"]
+    transcript.handle({"type": "task.started"})
+    assert transcript.actions == []
 
 
 def test_wrapping_breaks_between_words_and_keeps_each_style():

@@ -49,7 +49,7 @@ class Transcript:
         self._replaying = False
         self._missed_start = False  # of the reply that is streaming, which is then printed whole at its end
         self.running: dict[str, Running] = {}
-        self.actions: list[Json] = []  # of the latest card that had any
+        self.actions: list[Json] = []  # of the cards since the last task or command began
         self.printed_diffs: set[str] = set()  # calls whose approval was too long to be anywhere but in the scrollback
         self._asking: set[str] = set()  # calls that are nothing but a question, whose answer is printed
         self.last_reply = ""
@@ -92,7 +92,8 @@ class Transcript:
         lines = view_lines(view, width - 2)
         if any(card["folded"] and (card["body"] or card["actions"]) for card in cards):
             self._fold(partial(_unfolded, view))
-        self.actions = [action for card in cards for action in card["actions"]] or self.actions
+        offered = (*self.actions, *(action for card in cards for action in card["actions"]))
+        self.actions = [*{action["command"]: action for action in offered}.values()]
         self.block(indented(lines))
 
     def _fold(self, whole: Callable[[int], list[Line]]) -> None:

@@ -33,7 +33,9 @@ def view_lines(view: Json, width: int, unfold: bool = False) -> list[Line]:
         case {"view": "card", "folded": True} if not unfold:
             return wrap([(DIM, view["title"])], width, [(DIM, "▸ ")])
         case {"view": "card"}:
-            lines = [line for part in view["body"] for line in view_lines(part, width - 2, unfold)]
+            lines = []
+            for part in view["body"]:
+                lines += [[]] * bool(lines and any(part.get("columns", ()))) + view_lines(part, width - 2, unfold)
             offered: list[list[Line]] = [
                 [[(ACCENT, f"/{a['command']}")], [("", a["label"]), (DIM, a["detail"] and f" · {a['detail']}")]]
                 if not (a["detail"] and a["command"].endswith(f" {a['label']}"))

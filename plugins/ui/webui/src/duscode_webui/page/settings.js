@@ -178,6 +178,7 @@ async function tools() {
       t("Nothing is missing."),
     ),
   );
+  const byName = (a, b) => a.name.localeCompare(b.name);
   const line = ({ name, description, on }) =>
     row(
       h("code", name),
@@ -186,7 +187,7 @@ async function tools() {
     );
   return [
     section(t("Missing, and why"), later(missing)),
-    section(t("Tools"), list((await ask("window/catalogue")).tools.map(line))),
+    section(t("Tools"), list((await ask("window/catalogue")).tools.sort(byName).map(line))),
   ];
 }
 

@@ -180,7 +180,9 @@ export function question(asked) {
       ".body",
       { tabIndex: 0 },
       body,
-      asked.call && approval && h("p", asked.reason || h("span.muted", t("Dus gave no reason."))),
+      asked.call &&
+        approval &&
+        h("p", asked.reason ? t("Reason: {reason}", asked) : h("span.muted", t("Dus gave no reason."))),
       asked.why && h("p.muted", t("Asks because {why}.", { why: asked.why })),
     ),
     h(
