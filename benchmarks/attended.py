@@ -17,8 +17,11 @@ import anyio
 import scene
 from features import SIZES
 
+from duscode.api import Reply, Usage
 from duscode.testing import Harness, call
 from duscode.testing.server import Raw
+
+DONE = Reply(text="Done.", usage=Usage(input=1000, output=2))  # or the scripted model would take time to count
 
 
 def measure(dus, size, timed, round):
@@ -72,12 +75,12 @@ def steer(dus, size, timed, round):
 
         async def held(request, replying=replying):
             await replying.wait()
-            return "Done."
+            return DONE
 
         def hear(request, text=text, heard=heard):
             heard.set()
             assert text in [message.text for message in request.messages[-5:]]
-            return "Done."
+            return DONE
 
         async def reply(replying=replying, heard=heard):
             replying.set()

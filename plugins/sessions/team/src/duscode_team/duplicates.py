@@ -37,13 +37,8 @@ async def _all_work(session: Session, fresh: bool = False) -> list[Work]:
                 work = Work("session", [row["task"], row["title"]], row["branch"] * apart, party.id[:6], row["active"])
                 work.files, work.folder, work.source = party.files, row["checkout"], party.id
                 works.insert(0, work)
-    own = str(session.checkout.root)
-    return [
-        work
-        for work in works
-        if work.kind == "session"
-        or (work.folder != own and not (work.branch and work.branch == session.checkout.branch))
-    ]
+    own, branch = str(session.checkout.root), session.checkout.branch
+    return [work for work in works if work.kind == "session" or (work.folder != own and work.branch != branch)]
 
 
 async def overlapping(session: Session, request: str) -> Work | None:

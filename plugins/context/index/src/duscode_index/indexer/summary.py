@@ -15,7 +15,8 @@ def outline(store: Store) -> str:
     tops = Counter(path.partition("/")[0] + "/" * ("/" in path) for path, _, _ in files if not path.startswith("."))
     folders = [f"{name} ({count})" for name, count in tops.most_common() if name.endswith("/")]
     loose = [name for name in sorted(tops) if not name.endswith("/")]
-    lines = [f"{len(files):,} files" + "".join(f", {name}" for name, _ in languages.most_common(4)) + "."]
+    count = f"{len(files):,} file{'s' * (len(files) != 1)}"
+    lines = [count + "".join(f", {name}" for name, _ in languages.most_common(4)) + "."]
     lines += ["Top level: " + " ".join(folders[:12] + loose[:12])] * bool(tops)
     query = "SELECT path, line, text FROM entries e JOIN files ON id = file WHERE e.kind = ? ORDER BY length(path), id"
     for kind in ("script", "main", "page", "route"):
