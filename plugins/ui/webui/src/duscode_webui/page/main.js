@@ -38,6 +38,16 @@ async function listSessions() {
   tell("sessions");
 }
 
+let listing = 0;
+/** Listing looks at every stored session, so it waits until what the user asked for is done. */
+function listSoon() {
+  clearTimeout(listing);
+  listing = setTimeout(() => {
+    if (app.info) quietly(listSessions());
+    if (app.info && ["team", "activity"].includes(app.page)) drawPage();
+  }, 300);
+}
+
 async function learnModel() {
   app.model = has("models current") ? await data("models current").catch(() => null) : null;
   tell("info");
@@ -59,8 +69,9 @@ function sessionMenu(anchor, { id, title, pinned }) {
       t("Rename"),
       [{ name: "title", label: t("Title"), value: title, hint: t("Leave it empty, and the model gives one.") }],
       t("Save"),
-      (values) => act("rename", values),
+      (values) => act("rename", values).then(listSessions),
     );
+  const pin = () => act(`sessions ${pinned ? "unpin" : "pin"} ${id}`).then(listSessions);
   const remove = () =>
     formDialog(t("Delete “{title}” for good?", { title }), [], t("Delete"), async () => {
       await join();
@@ -70,7 +81,7 @@ function sessionMenu(anchor, { id, title, pinned }) {
     id &&
       has("sessions") && [
         { label: t("Rename"), run: rename },
-        { label: pinned ? t("Unpin") : t("Pin"), run: () => act(`sessions ${pinned ? "unpin" : "pin"} ${id}`) },
+        { label: pinned ? t("Unpin") : t("Pin"), run: pin },
         { label: t("Export as Markdown"), run: () => download("markdown") },
         { label: t("Export as JSON"), run: () => download("json") },
         { label: t("Delete"), run: remove },
@@ -145,7 +156,7 @@ when(
   guarded(async () => {
     app.commands = new Map((await ask("command/list")).map((one) => [one.name, one]));
     drawPage();
-    await Promise.all([listSessions(), learnModel()]);
+    await Promise.all([current().id ? listSoon() : listSessions(), learnModel()]);
     tell("ready");
   }),
 );
@@ -155,7 +166,7 @@ when("acted", ({ view: shown, switch: moved, status }) => {
   else if (shown && !moved && app.page === "chat")
     append(h(".result", view(shown))).scrollIntoView({ block: "nearest" });
   else if (shown && !moved) dialog(t("Result"), view(shown));
-  if (!moved) quietly(listSessions()); // joining has done so
+  listSoon();
   drawPage();
 });
 
@@ -183,16 +194,11 @@ const CHANGES = {
   "settings.changed": () => void quietly(refresh().then(learnModel)),
 };
 
-let listing = 0;
 on.event = (event) => {
   if (event.type === "session.changed") {
     app.states.set(event.session, event);
     tell("sessions");
-    clearTimeout(listing);
-    listing = setTimeout(
-      () => app.info && (quietly(listSessions()), ["team", "activity"].includes(app.page) && drawPage()),
-      300,
-    );
+    listSoon();
   } else if (event.session === app.info?.session) {
     tell("event", event);
     const change = CHANGES[event.type]?.(event);
