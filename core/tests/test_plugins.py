@@ -1,9 +1,11 @@
 import json
+import sys
 
 import pytest
 
-from core.tests.kit import plugin
-from duscode.api import UsageError
+from core.tests.kit import plugin, with_tools
+from duscode.api import Deferred, UsageError
+from duscode.testing import call
 
 
 def install(dus, name, source, essential=False):
@@ -46,6 +48,15 @@ def test_an_installed_plugin_adds_a_command(dus):
     assert "Did you mean 'greet'?" in mistyped.stderr
 
 
+def test_an_entry_point_may_name_an_object(dus):
+    nested = "class Outer:\n    class Inner:\n        commands = commands\ndel commands, __hooks__"
+    install(dus, "greeter", GREETER + nested)
+    (dus.root / "site/greeter-1.0.dist-info/entry_points.txt").write_text(
+        "[duscode.plugins]\ngreeter = greeter:Outer.Inner"
+    )
+    assert dus.cli("greet", "you").stdout == "Hello, you\n"
+
+
 @pytest.mark.parametrize("source", ["raise SystemExit(9)", "import no_such_module", "def broken(:"])
 def test_a_plugin_that_cannot_load_is_named_and_stops_nothing(dus, source):
     install(dus, "broken", source)
@@ -58,3 +69,49 @@ def test_a_plugin_that_cannot_load_is_named_and_stops_nothing(dus, source):
 def test_a_misspelt_hook_is_named(dus):
     with pytest.raises(UsageError, match="Did you mean 'before_step'"):
         dus.engine.plugins.add("typo", plugin(before_stpe=lambda: None))
+
+
+SHOUTER = """
+from duscode.api import Args, Tool
+
+class Shout(Tool[Args]):
+    name, description, args = "shout", "Shouts.", Args
+
+    def effects(self, args, call):
+        return []
+
+    async def run(self, args, call):
+        return "HEY"
+"""
+
+
+@pytest.fixture
+def shouter(dus, monkeypatch):
+    (dus.root / "site").mkdir()
+    (dus.root / "site/shouter.py").write_text(SHOUTER)
+    monkeypatch.syspath_prepend(dus.root / "site")
+    yield
+    sys.modules.pop("shouter", None)
+
+
+@pytest.mark.usefixtures("shouter")
+def test_a_deferred_tool_is_imported_when_it_is_called(dus):
+    dus.add(with_tools(Deferred("shout", "shouter")))
+    dus.run("Hello")
+    assert "shouter" not in sys.modules
+    assert dus.call("shout").text == "HEY"
+
+
+@pytest.mark.usefixtures("shouter")
+@pytest.mark.parametrize("module", ["shouter", "no_such_module"])
+def test_a_deferred_tool_that_cannot_load_is_named_and_costs_only_itself(dus, module):
+    offered = Deferred("whisper", module, listing="always"), Deferred("shout", "shouter", listing="always")
+    dus.add(with_tools(*offered), "voices")
+    dus.expect_crashes = True
+    run = dus.run("Go", call("whisper"), call("shout"), "Done")
+    assert [(tool.name, tool.description) for tool in dus.model.requests[0].tools] == [("shout", "Shouts.")]
+    assert [(result["status"], module in result["text"]) for result in run.of("call.ended")] == [
+        ("error", True),
+        ("ok", False),
+    ]
+    assert "'voices' failed" in run.of("notice.given")[0]["text"]

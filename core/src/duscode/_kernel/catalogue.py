@@ -53,6 +53,7 @@ class Catalogue:
     def __init__(self, session: "Session") -> None:
         self._session = session
         self._tools: dict[str, Tool[Any]] | None = None
+        self._plugins: dict[str, str] = {}  # whose each tool is
 
     def forget(self) -> None:
         """Call it when a plugin's tools change. The frozen list stays; the model needs a note."""
@@ -62,8 +63,9 @@ class Catalogue:
         """Those that are switched on."""
         if self._tools is None:
             switches = self._session.settings(CoreSettings).tools
-            offered = self._session.hooks.collect("tools")
-            self._tools = {tool.name: tool for tool in offered if switches.get(tool.name, True)}
+            offered = self._session.hooks.attributed("tools")
+            self._plugins = {tool.name: plugin for plugin, tool in offered}
+            self._tools = {tool.name: tool for _, tool in offered if switches.get(tool.name, True)}
         return self._tools
 
     async def reload(self, wanted: str = "") -> None:
@@ -97,7 +99,7 @@ class Catalogue:
             package = tool._module.partition(".")[0]
             return ToolSpec(name=tool.name, **self._recall(f"{tool._module}:{tool.name}", describe, package))
         except Exception as error:
-            self._session.hooks.crashed(tool.name, error)
+            self._session.hooks.crashed(self._plugins[tool.name], error)
             return None
 
     def _recall(self, key: str, describe: Callable[[], dict[str, Any]], package: str) -> dict[str, Any]:

@@ -8,6 +8,8 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from importlib import import_module
+from itertools import chain
+from pathlib import Path
 from typing import Any, TypeVar
 
 from duscode._kernel.bundle import keep, may_keep
@@ -19,8 +21,8 @@ _SETTLING_SECONDS = 2
 
 class Installation:
     def __init__(self, path: str = f"{__spec__.cached}.json") -> None:
-        self._path, self._began, self._last_change = path, time.time(), 0.0
-        self._folders = self._stamp(folder or "." for folder in sys.path)
+        self._path, self._began = path, time.time()
+        self._folders = _stamp(folder or "." for folder in sys.path)
         self._packages: dict[str, int] = {}
         self._kept: dict[str, list[Any]] = {}  # the stamps of its packages, and the value
         self._unsaved = False
@@ -43,7 +45,7 @@ class Installation:
         """The JSON value that `make` last gave, unless something was installed or these packages changed since."""
         for package in packages:
             if package not in self._packages:
-                self._packages[package] = self._stamp(_files_of(package))
+                self._packages[package] = _stamp(_files_of(package))
         stamps = [self._packages[package] for package in packages]
         if key not in self._kept or self._kept[key][0] != stamps:
             self._kept[key], self._unsaved = [stamps, make()], True
@@ -51,16 +53,24 @@ class Installation:
 
     def save(self) -> None:
         """Not after a recent change: an installer may be halfway, or this process may run the code from before."""
-        if self._unsaved and self._last_change < self._began - _SETTLING_SECONDS and may_keep(self._path):
+        if not self._unsaved or not may_keep(self._path):
+            return
+        distributions = (found for folder in sys.path for found in Path(folder).glob("*-info"))
+        changes = _changes(map(str, chain(distributions, *map(_files_of, self._packages))))
+        if max(changes.values(), default=0) < self._began - _SETTLING_SECONDS:
             keep(self._path, json.dumps([_VERSION, self._folders, self._kept]).encode())
 
-    def _stamp(self, paths: Iterable[str]) -> int:
-        changed = {}
-        for path in paths:
-            with suppress(OSError):
-                changed[path] = os.stat(path).st_ctime
-        self._last_change = max([self._last_change, *changed.values()])
-        return zlib.crc32(ascii(changed).encode())
+
+def _stamp(paths: Iterable[str]) -> int:
+    return zlib.crc32(ascii(_changes(paths)).encode())
+
+
+def _changes(paths: Iterable[str]) -> dict[str, float]:
+    changed = {}
+    for path in paths:
+        with suppress(OSError):
+            changed[path] = os.stat(path).st_ctime
+    return changed
 
 
 def _files_of(package: str) -> Iterator[str]:
