@@ -26,22 +26,22 @@ TASK = ["run", "--mode", "auto", "--model", "custom/scripted", "Say hello"]
 FLOOR = """
 import gc, os, sys
 gc.disable()
-os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"
 from duscode._kernel.bundle import Bundle
 Bundle().install()
 from duscode._kernel.postponed import postpone
 from duscode._kernel.precompiled import Precompiled
 postpone()
 Precompiled().install()
-import ssl, anyio, httpx, pluggy, pydantic, stevedore
+import anyio, httpx, pluggy, pydantic
+from duscode._kernel.transport import Transport
 
 class Arguments(pydantic.BaseModel):
     path: str = pydantic.Field(description="A file")
 
 async def main():
-    stevedore.ExtensionManager("none")
-    request = httpx.Request("POST", os.environ["CUSTOM_BASE_URL"], json=Arguments.model_json_schema())
-    await httpx.AsyncHTTPTransport(verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)).handle_async_request(request)
+    request = httpx.Request("POST", os.environ["CUSTOM_BASE_URL"], json=Arguments(path="a").model_dump())
+    request.extensions["timeout"] = {"connect": 9, "read": 9}
+    await Transport(None).handle_async_request(request)
 
 anyio.run(main)
 """
@@ -66,17 +66,17 @@ def timed(name, *rest):
 
 def loaded(name, *rest):
     module = timed(name, *rest)
-    if name == "httpcore":
-        send = module.AsyncConnectionPool.handle_async_request
+    if name == "duscode._kernel.transport":
+        send = module.Transport.handle_async_request
 
         def sending(pool, request):
-            if request.method == b"POST":
+            if request.method == "POST":
                 spent["(work)"] = clock() - sum(spent.values())
                 os.write(1, sys.modules["json"].dumps(spent).encode())
                 os._exit(0)
             return send(pool, request)
 
-        module.AsyncConnectionPool.handle_async_request = sending
+        module.Transport.handle_async_request = sending
     return module
 
 machinery._find_and_load = loaded
@@ -89,9 +89,9 @@ PARTS = {
     **dict.fromkeys(
         ["pydantic", "pydantic_core", "annotated_types", "typing_extensions", "typing_inspection"], "pydantic"
     ),
-    **dict.fromkeys(["httpx", "httpcore", "h11", "idna", "certifi"], "httpx"),
+    **dict.fromkeys(["httpx", "httptools"], "httpx"),
     **dict.fromkeys(["anyio", "sniffio", "asyncio"], "anyio and asyncio"),
-    **dict.fromkeys(["pluggy", "stevedore"], "pluggy and stevedore"),
+    "pluggy": "pluggy",
 }
 
 

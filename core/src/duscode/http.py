@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import anyio
 import httpx
 
+from duscode._kernel.transport import IDLE_SECONDS, Transport
 from duscode.endpoints import without_credentials
 from duscode.errors import UsageError
 from duscode.http_patience import HOSTED_SECONDS, Silence
@@ -45,18 +46,16 @@ class _Connections:
     """Shared by an engine's sessions. A bare transport: a client's cookies and redirects only cost time."""
 
     def __init__(self) -> None:
-        self._transports: dict[tuple[object, ...], httpx.AsyncHTTPTransport] = {}
+        self._transports: dict[tuple[object, ...], httpx.AsyncBaseTransport] = {}
         self.parse = lru_cache(32)(httpx.URL)  # every step goes to the same address
 
-    def to(self, url: httpx.URL, env: Mapping[str, str], link: Link) -> httpx.AsyncHTTPTransport:
+    def to(self, url: httpx.URL, env: Mapping[str, str], link: Link) -> httpx.AsyncBaseTransport:
         proxy = link.proxy or proxy_for(url, env)
         key = (url.scheme, proxy, link.authorities, *map(env.get, _AUTHORITY_VARIABLES))
         if key not in self._transports:
             secure = url.scheme == "https" or (proxy or "").startswith("https:")
-            # Left to itself, httpx would take 20 ms over a context that plain HTTP never uses.
-            tls: Any = tls_context(env, link.authorities) if secure else None
-            limits = httpx.Limits(max_connections=None, keepalive_expiry=60)
-            self._transports[key] = httpx.AsyncHTTPTransport(verify=tls, proxy=_proxy(proxy, tls), limits=limits)
+            tls = tls_context(env, link.authorities) if secure else None
+            self._transports[key] = _through(proxy, tls) if proxy else Transport(tls)
         return self._transports[key]
 
     async def close(self) -> None:
@@ -84,23 +83,25 @@ def tls_context(env: Mapping[str, str], further: str = "") -> ssl.SSLContext:
     return tls
 
 
-def _proxy(address: str | None, tls: ssl.SSLContext) -> httpx.Proxy | None:
-    if not address:
-        return None
+def _through(address: str, tls: ssl.SSLContext | None) -> httpx.AsyncBaseTransport:
     if "://" in address and not address.startswith(("http://", "https://")):
         raise UsageError(f"A {address.partition(':')[0]} proxy cannot be used. Name an http:// or https:// one.")
     address = address if "://" in address else f"http://{address}"
-    return httpx.Proxy(address, ssl_context=tls if address.startswith("https:") else None)
+    proxy = httpx.Proxy(address, ssl_context=tls if address.startswith("https:") else None)
+    limits = httpx.Limits(max_connections=None, keepalive_expiry=IDLE_SECONDS)
+    return httpx.AsyncHTTPTransport(verify=tls or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), proxy=proxy, limits=limits)
 
 
 def proxy_for(url: httpx.URL, env: Mapping[str, str]) -> str | None:
     def variable(name: str) -> str:
         return env.get(name) or env.get(name.upper(), "")
 
+    if not (proxy := variable(f"{url.scheme}_proxy") or variable("all_proxy")):
+        return None
     exempt = ["localhost", "127.0.0.1", "::1", *variable("no_proxy").replace(",", " ").split()]
     if any(name == "*" or f".{url.host}".endswith(f".{name.lstrip('.')}") for name in exempt):
         return None
-    return variable(f"{url.scheme}_proxy") or variable("all_proxy") or None
+    return proxy
 
 
 @asynccontextmanager
@@ -134,8 +135,9 @@ async def open_response(
                 raise failure(response.status_code, await read_json(response), response.headers)
             yield response
         finally:
-            with anyio.CancelScope(shield=True):
-                await response.aclose()
+            if not response.is_closed:
+                with anyio.CancelScope(shield=True):
+                    await response.aclose()
     except (httpx.InvalidURL, httpx.RequestError, UnicodeEncodeError) as error:
         raise _explained(error, without_credentials(url), silence) from error
 

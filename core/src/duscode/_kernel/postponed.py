@@ -4,7 +4,7 @@ import sys
 from importlib import import_module
 from types import ModuleType, SimpleNamespace
 
-_SELDOM_USED = ("bz2", "certifi", "csv", "idna", "lzma", "mimetypes", "quopri", "secrets", "zipfile")
+_SELDOM_USED = ("bz2", "csv", "idna", "lzma", "mimetypes", "quopri", "secrets", "zipfile")
 
 
 class _StandIn(ModuleType):

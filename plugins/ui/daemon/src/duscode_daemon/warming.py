@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 from duscode.api import DusError, Engine
 
-_OF_EVERY_REQUEST = ("duscode.wires", "duscode.http_errors", "httpcore")
+_OF_EVERY_REQUEST = ("duscode.wires", "duscode.http_errors")
 
 
 async def warm_up(engine: Engine) -> None:
