@@ -83,6 +83,7 @@ class History:
         self._head: tuple[str, int] = ("", 0)
         self._count = self._checksum = 0
         self._settled = bytearray()
+        self._opening: tuple[Json | None, bytes] = None, b""
         self.prefix = 0  # the checksum of the whole, which is the next reply's `Turn.prefix`
 
     def body(self, request: Request, head: Json, key: str, fixed: object = None, last: Sequence[Json] = ()) -> bytes:
@@ -105,9 +106,10 @@ class History:
                 self._settled += encoded
                 self._count, self._checksum = end, self.prefix
         first = head.get(key, [])
-        opening = to_json({name: value for name, value in head.items() if name != key} | {key: first})[:-2]
+        if head != self._opening[0]:
+            self._opening = head, to_json({name: head[name] for name in head if name != key} | {key: first})[:-2]
         live += b"".join(b"," + to_json(item) for item in last)
         parts = [memoryview(part) for part in (self._settled, live) if part]
         if parts and not first:
             parts[0] = parts[0][1:]
-        return b"".join([opening, *parts, b"]}"])
+        return b"".join([self._opening[1], *parts, b"]}"])

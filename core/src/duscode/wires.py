@@ -29,6 +29,7 @@ _MOST_CONTINUATIONS = 8
 _ROOM_TO_REPLY = 256  # tokens
 #: What reading a reply of an unexpected shape raises.
 _MISSHAPEN = (AttributeError, TypeError, ValueError, LookupError, RecursionError)
+_parse = json.JSONDecoder(strict=False).decode
 
 
 class WebSearched(Event):
@@ -42,8 +43,8 @@ class WebSearched(Event):
 def parse_arguments(text: str) -> Json | None:
     """None unless they are one whole JSON object."""
     try:
-        value = json.loads(text, strict=False)
-        value = json.loads(value, strict=False) if isinstance(value, str) else value  # encoded twice
+        value = _parse(text)
+        value = _parse(value) if isinstance(value, str) else value  # encoded twice
     except (ValueError, RecursionError):
         return None
     return {} if value is None else value if isinstance(value, dict) else None
@@ -81,7 +82,7 @@ class Assembler:
         if event.data.strip() == "[DONE]":
             return self.done()
         try:
-            chunk = json.loads(event.data, strict=False)
+            chunk = _parse(event.data)
         except (ValueError, RecursionError):
             chunk = event.data
         fields = chunk if isinstance(chunk, dict) else {}
@@ -271,9 +272,9 @@ class Wire:
         except anyio.get_cancelled_exc_class():
             request.billed = assembler.billed
             raise
-        renamed = {tool_name(tool.name): tool.name for tool in request.tools} if reply.calls else {}
         for call in reply.calls:
-            call.name = renamed.get(call.name, call.name)
+            if call.name.startswith("_"):  # as `tool_name` makes it
+                call.name = next((t.name for t in request.tools if tool_name(t.name) == call.name), call.name)
         if assembler.searches:
             self.session.emit(WebSearched(model=request.model.id, searches=assembler.searches))
         if rows := [[title, url] for url, title in assembler.sources.items()]:

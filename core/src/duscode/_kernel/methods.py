@@ -11,7 +11,7 @@ from duscode._kernel import calls, steps
 from duscode._kernel.command_lines import arguments, commands_of, group_help, subcommands
 from duscode._kernel.inbox import Sender
 from duscode._kernel.log import find_session
-from duscode._kernel.pacing import Pacer
+from duscode._kernel.pacing import Delay, Pacer
 from duscode._kernel.params import Complete, Configure, History, In, Open, Respond, RunCommand, RunTool, Send, Withdraw
 from duscode._kernel.session import Session, added
 from duscode._kernel.settings import merged
@@ -37,8 +37,9 @@ class Connection:
     """One client's link to the engine. `deliver` is given the events of its sessions, and must not wait."""
 
     def __init__(self, engine: "Engine", deliver: Callable[[Json], None]) -> None:
-        self._engine, self._pacer = engine, Pacer(deliver)
-        self._deliver = self._pacer if engine.resident else deliver
+        self._engine, self._delay = engine, Delay(deliver)
+        self._pacer = Pacer(self._delay)
+        self._deliver = self._pacer if engine.resident else self._delay
         self._overview: Overview | None = None
         self._attached: dict[str, Session] = {}
         self._senders: dict[str, Sender] = {}
@@ -63,7 +64,7 @@ class Connection:
             where = self._engine.record_crash(method, error, self._masked)
             return failure(id, -32603, self._masked(f"{method} failed: {error!r}{where}"), 1)
         finally:
-            self._pacer.flush()
+            self._flush()
 
     async def close(self) -> None:
         """Running tasks go on without this client."""
@@ -72,7 +73,11 @@ class Connection:
             self._overview = None
         for id in list(self._attached):
             await self.detach(In(session=id))
+        self._flush()
+
+    def _flush(self) -> None:
         self._pacer.flush()
+        self._delay.flush()
 
     def _masked(self, text: str) -> str:
         for session in self._attached.values():

@@ -38,7 +38,7 @@ class Policies:
         self._policy: Policy
 
     def current(self, session: Session) -> Policy:
-        settings, modes = session.settings(ModeSettings), SessionModes(session)
+        settings, modes = session.settings(ModeSettings), session.state(SessionModes, lambda: SessionModes(session))
         try:
             status = os.stat(modes.file)
             stamp = (status.st_ino, status.st_mtime_ns, status.st_size)

@@ -32,7 +32,7 @@ class ModeSettings(Settings):
 
 class SessionModes:
     def __init__(self, session: Session) -> None:
-        self._session = session
+        self._session, self.file = session, session.engine.places.home / "permissions.json"
 
     @property
     def current(self) -> Mode:
@@ -46,7 +46,3 @@ class SessionModes:
         home, start = str(session.engine.places.user), Path(session.log.header.folder)  # nor is a worktree
         named = self._session.settings(ModeSettings).add_dir
         return [(start / (home + n[1:] if n.split("/")[0] == "~" else n)).resolve() for n in named]
-
-    @property
-    def file(self) -> Path:
-        return self._session.engine.places.home / "permissions.json"

@@ -17,7 +17,7 @@ Row = dict[str, Any]
 _compact = json.JSONEncoder(separators=(",", ":")).encode
 
 
-def append(path: Path, row: Row) -> None:
+def append(path: Path | str, row: Row) -> None:
     """One write, so that processes cannot mix their lines. The break comes first, to end a line that was torn."""
     line = b"\n" + _compact({"version": VERSION, **row}).encode()
     flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT
@@ -25,7 +25,7 @@ def append(path: Path, row: Row) -> None:
         try:
             descriptor = os.open(path, flags, 0o600)
         except FileNotFoundError:
-            path.parent.mkdir(0o700, parents=True, exist_ok=True)
+            Path(path).parent.mkdir(0o700, parents=True, exist_ok=True)
             descriptor = os.open(path, flags, 0o600)
         try:
             os.write(descriptor, line)
@@ -64,7 +64,7 @@ class Ledger:
         return session.engine.state(cls, lambda: cls(session.engine.places.data / "costs"))
 
     def add(self, row: Row) -> None:
-        append(self.folder / f"{time.strftime('%Y-%m-%d')}.jsonl", {"time": int(time.time()), **row})
+        append(f"{self.folder}/{time.strftime('%Y-%m-%d')}.jsonl", {"time": int(time.time()), **row})
 
     def today(self) -> tuple[int, int]:
         """What was spent, and what the user raised the day's budget to. Reads only the lines that are new."""

@@ -121,7 +121,7 @@ async def _claim_for_edit(member: Member, call: Call, writes: list[Write], pendi
     with seat.acting():  # so that nobody joins between the look and the claim
         if not seat.has_company:
             for name in names:
-                _claim_roughly(member, name, None if name in member.originals else read(member.root / name))
+                _claim_roughly(member, name, None if name in member.originals else read(f"{member.root}/{name}"))
             # Now, since a transaction after the edit would cost as much again.
             new = (name for name in names if name not in member.recorded)
             pending.presumed = [name for name in new if member.board.add_changes(seat.id, seat.party, [name])]

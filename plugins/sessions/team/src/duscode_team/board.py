@@ -74,6 +74,7 @@ class Board:
         self.db.row_factory, self._inode = Row, self._file.stat().st_ino
         self.db.execute("PRAGMA synchronous=OFF")  # a killed process loses nothing; a power cut ends all sessions
         if not (version := self.value("PRAGMA user_version")):
+            self.db.execute("PRAGMA page_size=1024")  # every edit writes five pages, for a few short rows
             self.db.executescript(f"PRAGMA journal_mode=WAL; BEGIN; {_SCHEMA}; PRAGMA user_version={VERSION}; COMMIT")
         elif version != VERSION:
             raise DusError(f"{self._file} has format version {version}; this Duscode reads {VERSION}. Update Duscode.")
@@ -84,7 +85,7 @@ class Board:
     def follow_file(self) -> None:
         """`git clean -x` removes the file under running sessions, who would each go on with their own."""
         with suppress(FileNotFoundError):
-            if self._file.stat().st_ino == self._inode:
+            if os.stat(self._file).st_ino == self._inode:
                 return
         self.db.close()
         self._connect()

@@ -1,5 +1,6 @@
 """Which definitions a change touches."""
 
+import os
 import re
 import stat
 from collections.abc import Iterator, Sequence
@@ -111,11 +112,12 @@ async def changed_targets(session: Session, path: str, original: bytes | None) -
     return targets + [Target(path, f"*.{name}") for name in sorted(vanished)]
 
 
-def read(path: Path) -> bytes | None:
+def read(path: Path | str) -> bytes | None:
     """None for what is absent, too large or no ordinary file."""
     with suppress(OSError):
-        if stat.S_ISREG((status := path.stat()).st_mode) and status.st_size <= MAX_BYTES:
-            return path.read_bytes()
+        if stat.S_ISREG((status := os.stat(path)).st_mode) and status.st_size <= MAX_BYTES:
+            with open(path, "rb", buffering=0) as file:
+                return file.read()
     return None
 
 

@@ -116,7 +116,7 @@ class Recorder:
                 steps = [s._replace(doubt=doubt) if self._is_old(self.root + s.path) else s for s in steps]
             self.add([step for step in steps if step.before != step.after])
             made = {step.path for step in steps if step.before != step.after and not step.doubt} & self.task.files
-            call.changed += sorted({self.store.root / path for path in made}.difference(call.changed))
+            call.changed += map(Path, sorted({self.root + path for path in made}.difference(map(str, call.changed))))
             if window.command and self.record:
                 self.record.set(running="")
             if self._pending.pop(call, None):

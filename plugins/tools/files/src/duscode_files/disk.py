@@ -70,11 +70,12 @@ def load(path: Path, shown: str) -> bytes:
         raise ToolError(f"{shown} is over {MAX_EDIT_BYTES >> 20} MiB. Change it with a command.")
     if not os.access(path, os.W_OK):
         raise ToolError(f"{shown} is read-only. Ask the user before changing that.")
-    return path.read_bytes()
+    with open(path, "rb", buffering=0) as file:
+        return file.read()
 
 
 def save(path: Path, content: bytes) -> None:
-    if not path.exists() or path.stat().st_nlink == 1 or not _PACKAGE_FOLDERS.isdisjoint(path.parts):
+    if not os.path.exists(path) or os.stat(path).st_nlink == 1 or not _PACKAGE_FOLDERS.isdisjoint(path.parts):
         write_atomically(path, content, sync=False)
         return
     with path.open("r+b") as file:  # a rename would part it from its hard links
