@@ -75,6 +75,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         headers = {name.lower(): value for name, value in self.headers.items()}
         received = Received(self.path, headers, self.rfile.read(int(headers["content-length"])))
+        if len(received.body) < int(headers["content-length"]):  # its sender was killed
+            return
         self.server.requests.append(received)
         step: Any = self.server.steps.popleft() if self.server.steps else self.server.otherwise
         step = step(received) if callable(step) else step
