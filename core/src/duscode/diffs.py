@@ -76,6 +76,8 @@ def _matched(old: list[str], new: list[str]) -> Iterable[Opcode]:
 
     if old == new:
         return [("equal", 0, len(old), 0, len(new))] * bool(old)
+    if len(old) == len(new) <= _FEW and all(a == b or a not in new for a, b in zip(old, new, strict=True)):
+        return _line_by_line(old, new)  # lines changed in place, the usual case
     if 2 < (size := len(old) + len(new)) <= _MOST_COMPARED:
         return SequenceMatcher(None, old, new, autojunk=size > 400).get_opcodes()
     return _line_by_line(old, new) if len(old) == len(new) else [("replace", 0, len(old), 0, len(new))]

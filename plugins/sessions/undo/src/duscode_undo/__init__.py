@@ -68,7 +68,10 @@ def before_task(task: Task) -> list[Note]:
 
 async def _look_ahead(task: Task) -> None:
     """Most tasks come to a command, so its snapshot is taken while the model thinks."""
-    await anyio.sleep(HEAD_START)
+    steps = -1
+    while steps != task.steps:  # quick steps leave no time to spare
+        steps = task.steps
+        await anyio.sleep(HEAD_START)
     session, modes = task.session, task.session.service(Modes)
     only_looks = (modes and modes.current == "plan") or (session.owner and session.owner.checkout is session.checkout)
     if not only_looks and not task.state(Recording).recorder:

@@ -64,6 +64,7 @@ class Recorder:
         self.record: Record | None = None
         self.tree: Tree | None = None
         self._prepared: tuple[Tree, str] | None = None  # with the id that git gave it
+        self._scanned: Tree | None = None  # the latest, finished or not
         self._preparing: anyio.CancelScope | None = None
         self._ignores: dict[Path | None, Ignores] = {None: Ignores(self.store)}
         self._followed: dict[str, bool] = {}
@@ -155,6 +156,8 @@ class Recorder:
             text = f"{self.store.root} {reason}: undo covers edits here, but not what commands change."
             self.session.notify(text, "warning", once=True)
             return None
+        if self._scanned:
+            self._scanned.start_clock()
         async with self._lock:
             if not self.tree:
                 if self._prepared:
@@ -176,7 +179,7 @@ class Recorder:
     async def _scan(self, on_spec: bool = False) -> "tuple[Tree, str]":
         from duscode_undo.tree import Tree
 
-        tree = Tree(self.store, self._ignores[None], self.limits)
+        tree = self._scanned = Tree(self.store, self._ignores[None], self.limits)
         try:
             await tree.scan(on_spec)
             return tree, await self.store.write_tree(tree.listings, tree.staged, tree.left_out)

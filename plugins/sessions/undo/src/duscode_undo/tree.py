@@ -1,5 +1,6 @@
 """The version of every file of a checkout that git does not ignore, kept up to date folder by folder."""
 
+import math
 import os
 import stat
 import time
@@ -49,7 +50,9 @@ class Tree:
 
     async def scan(self, on_spec: bool = False) -> None:
         """What one scan has hashed the next need not read, so one that ran out of time gets further each task."""
-        self._deadline = time.monotonic() + self._limits.max_seconds * _SCAN_SHARE
+        self._deadline = math.inf
+        if not on_spec:
+            self.start_clock()
         cache = self._store.home / "hashes"
         self._cached.load(cache, self._store.git_dir)
         self.staged = await self._store.staged()
@@ -61,6 +64,10 @@ class Tree:
         if self._rehashed > 50:
             kept.packed = (kept.packed if OUT_OF_TIME in self.left_out.values() else {}) | self.listings.packed
             await anyio.to_thread.run_sync(kept.save, cache, self._store.git_dir)
+
+    def start_clock(self) -> None:
+        """A scan's time counts from when somebody waits for it."""
+        self._deadline = min(self._deadline, time.monotonic() + self._limits.max_seconds * _SCAN_SHARE)
 
     async def refresh(self) -> None:
         """Costs one system call when nothing changed."""
