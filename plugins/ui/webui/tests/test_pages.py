@@ -1,4 +1,5 @@
 import json
+import re
 import runpy
 from pathlib import Path
 
@@ -264,3 +265,14 @@ def test_a_translation_is_used(visit):
     page.reload()
     expect(page.locator("h1")).to_have_text("Neue Sitzung")
     expect(page.locator(".links")).to_contain_text("Settings")
+
+
+def test_the_doctors_lines_show_on_the_tab_of_their_topic(dus, visit):
+    dus.use("web", "sandbox")
+    dus.configure(sandbox="off")
+    page = visit()
+    go(page, "Settings", "Permissions")
+    expect(page.locator(".row", has_text="No protection")).to_contain_text("switched off")
+    go(page, "Settings", "Tools")
+    missing = page.locator(".group", has_text="Missing, and why")
+    expect(missing.locator(".row")).to_have_text(re.compile("^Web search"))
