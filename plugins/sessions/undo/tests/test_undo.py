@@ -441,8 +441,10 @@ def test_a_snapshot_taken_ahead_takes_in_what_the_user_changes_before_the_comman
     assert [(dus.repo / name).read_text() for name in ("mine.txt", "staged.txt")] == ["second", "new"]
 
 
-@pytest.mark.parametrize(("mode", "size", "ahead"), [("auto", 9, True), ("auto", 5 * 2**20, False), ("plan", 9, False)])
-def test_a_task_that_has_changed_nothing_takes_only_a_small_snapshot_ahead(dus, mode, size, ahead):
+@pytest.mark.parametrize(("mode", "committed"), [("auto", True), ("auto", False), ("plan", True)])
+def test_a_task_that_has_changed_nothing_looks_ahead_but_stores_nothing(dus, mode, committed):
+    ahead = mode == "auto" and committed
+
     class Thinking:
         @hook
         async def before_step(self, task):
@@ -450,14 +452,16 @@ def test_a_task_that_has_changed_nothing_takes_only_a_small_snapshot_ahead(dus, 
                 await _look_ahead(task)
                 while (recorder := task.state(Recording).recorder) and ahead and not recorder._prepared:
                     await anyio.sleep(0.005)
-                stored.append(dus.git("count-objects") != before)
+                seen.append((bool(recorder and recorder._prepared), dus.git("count-objects")))
 
     dus.use("modes", "guards")
-    dus.write("mine.bin", content := b"x" * size)
+    dus.write("mine.bin", content := b"mine")
+    if committed:
+        dus.commit()
     dus.add(Thinking())
-    before, stored = dus.git("count-objects"), []
+    before, seen = dus.git("count-objects"), []
     dus.run("Go", bash("rm mine.bin"), mode=mode)
-    assert stored == [ahead]
+    assert seen == [(ahead, before)]
     if mode == "auto":
         assert undo(dus)["files"] == ["mine.bin"]
     assert (dus.repo / "mine.bin").read_bytes() == content

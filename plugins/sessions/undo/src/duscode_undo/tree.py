@@ -23,7 +23,6 @@ _TICK = 20_000_000  # nanoseconds within which a file can change again and keep 
 _INLINE_FOLDERS = 4
 _ASKED_AT_ONCE = 10_000
 _READ_AHEAD = 1000  # files of one folder
-_ON_SPEC = 4 * 2**20  # bytes that are stored for a task that may never change anything
 _SCAN_SHARE = 0.8  # of the time allowed; the rest is for git to write the result down
 
 #: By folder, the names that git must be asked about, each with what an earlier task knew of it.
@@ -46,7 +45,7 @@ class Tree:
         self._lock = anyio.Lock(fast_acquire=True)
         self._first, self._rehashed, self._deadline = True, 0, 0.0
         self._rules_changed = False
-        self._reserved = 0  # of the room, until the snapshot is known to be needed
+        self._on_spec = False  # the task may never change anything, so no content may enter the store
 
     async def scan(self, on_spec: bool = False) -> None:
         """What one scan has hashed the next need not read, so one that ran out of time gets further each task."""
@@ -57,9 +56,9 @@ class Tree:
         self._cached.load(cache, self._store.git_dir)
         self.staged = await self._store.staged()
         self.listings.put("", {})
-        self._reserved = max(0, self._room - _ON_SPEC) * on_spec
+        self._on_spec = on_spec
         await self._look([""])
-        self._reserved = 0
+        self._on_spec = False
         self._first, kept, self._cached = False, self._cached, Listings()
         if self._rehashed > 50:
             kept.packed = (kept.packed if OUT_OF_TIME in self.left_out.values() else {}) | self.listings.packed
@@ -215,8 +214,8 @@ class Tree:
             else:
                 id = self._store.id_of(content)
                 if not (old and blob_of(old) == id) and not self._stored(id, staged):
-                    if self._reserved and len(content) > self._room - self._reserved:
-                        raise DusError("There is too much to store ahead.")
+                    if self._on_spec:
+                        raise DusError("Nothing is stored ahead.")
                     if len(content) > self._room:
                         reason = f"past {self._limits.max_total_mb:g} MB in all"
                     else:
