@@ -23,7 +23,7 @@ from duscode_index.store import Kind, Store, connect, stamp
 Json = dict[str, Any]
 _WORTH_A_POOL = 60  # files
 _BATCH = 24  # files that a process of the pool takes at a time
-_SLOW_PACE = 1_500_000  # bytes of source that one core of a slow machine indexes in a second
+_BEST_PACE = 4_000_000  # bytes of source that one core of a quick machine indexes in a second
 _JUDGED = 400  # files that the engine is asked about at a time
 
 
@@ -165,12 +165,12 @@ class Syncer:
         return changed, sorted(problems - {""})
 
     def _seconds_for(self, paths: list[str]) -> float:
-        """A guess by their size, so that a task need not wait to see the pace."""
+        """A hopeful guess by their size, so that a task need not wait to see that it is too long."""
         size = 0
         for path in paths:
             with suppress(OSError):
                 size += length if (length := os.lstat(f"{self._root}/{path}").st_size) <= LARGEST else 0
-        return size / _SLOW_PACE / cores()
+        return size / _BEST_PACE / cores()
 
     def _jobs(self, due: list[str], kinds: dict[str, Kind], known: Json) -> Iterator[Job]:
         """The engine says which are secret, some at a time, so that the first are read meanwhile."""
