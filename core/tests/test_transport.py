@@ -4,14 +4,18 @@ import asyncio
 import gzip
 import random
 import socket
+import ssl
 import struct
 from contextlib import asynccontextmanager
+from types import SimpleNamespace
 
 import anyio
 import httpx
 import pytest
 
 from duscode._kernel.transport import Transport
+from duscode.http import get_json
+from duscode.providers import ProviderError
 
 OK = b"HTTP/1.1 200 OK\r\n"
 SIZED = OK + b"Content-Length: 5\r\n\r\nhello"
@@ -28,7 +32,7 @@ class Peer:
         self.transport, self.hung_up = Transport(None), anyio.Event()
 
     async def serve(self, reader, writer):
-        self.connections += 1
+        self.connections, self.writer = self.connections + 1, writer
         try:
             while True:
                 head = await reader.readuntil(b"\r\n\r\n")
@@ -97,6 +101,8 @@ async def twice(peer):
         ([CHUNKED], 1),
         ([b"HTTP/1.1 103 Early Hints\r\nContent-Length: 0\r\n\r\n", SIZED], 1),
         ([b"HTTP/1.1 100 Continue\r\n\r\n" + OK + b"\r\nhello", HANG_UP], 2),
+        ([SIZED.replace(OK, OK + b"Folded: a\r\n b\r\nOdd: \x01\xff\r\n")], 1),
+        ([SIZED.replace(b"200 OK", b"413 Too Large"), WAIT], 2),
         ([b"HTTP/1.1 200\nContent-Length: 5\n\nhello"], 1),
         ([CHUNKED.replace(OK, OK + b"Content-Length: 99\r\n")], 1),
         ([OK + b"Content-Encoding: gzip\r\nContent-Length: %d\r\n\r\n%b" % (len(ZIPPED), ZIPPED)], 1),
@@ -176,3 +182,110 @@ def test_a_header_cannot_add_another(headers):
             await peer.ask(headers=headers)
 
     assert talk(refused)[1].connections == 0
+
+
+async def until(condition):
+    while not condition():
+        await anyio.sleep(0.001)
+
+
+def test_what_a_server_says_on_an_idle_connection_is_not_the_next_answer():
+    async def after_a_remark(peer):
+        await peer.ask()
+        peer.writer.write(b"HTTP/1.1 408 Timeout\r\nContent-Length: 0\r\n\r\n")
+        await until(lambda: peer.transport._idle[0]._unread)
+        return await peer.ask()
+
+    assert talk(after_a_remark, [SIZED], [SIZED])[0] == b"hello"
+
+
+def test_what_came_before_a_reset_is_read():
+    async def read_late(peer):
+        response = await peer.open()
+        connection = response.stream._connection
+        peer.writer.write(b"hello")
+        await until(lambda: connection._unread)
+        peer.writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        peer.writer.close()
+        await until(lambda: connection._failure)
+        return await response.aread()
+
+    assert talk(read_late, [SIZED[:-5], WAIT])[0] == b"hello"
+
+
+def test_old_connections_are_closed_while_a_newer_one_is_in_use():
+    async def after_a_burst(peer):
+        for response in [await peer.open(), await peer.open()]:
+            await response.aread()
+        peer.transport._idle[0].idle_since -= 3600
+        await peer.ask()
+        return len(peer.transport._idle)
+
+    assert talk(after_a_burst, *[[SIZED]] * 3)[0] == 1
+
+
+def test_nothing_is_sent_after_a_stop():
+    async def stopped(peer):
+        await peer.ask()
+        with anyio.CancelScope() as scope:
+            scope.cancel()
+            await peer.ask()
+        await peer.ask()
+
+    peer = talk(stopped, *[[SIZED]] * 3)[1]
+    assert (len(peer.requests), peer.connections) == (2, 1)
+
+
+@pytest.mark.parametrize(
+    ("place", "error", "words"),
+    [
+        ("localhost:{port}", httpx.ConnectError, "^(?!.*Errno).*Connection refused"),
+        ("127.0.0.1:99999", httpx.UnsupportedProtocol, "http"),
+        ("a..invalid", httpx.ConnectError, "label empty"),
+    ],
+)
+def test_a_place_that_cannot_be_reached_is_a_plain_error(monkeypatch, place, error, words):
+    resolve = socket.getaddrinfo
+
+    def two_addresses(host, *rest):
+        return [resolve(host.replace("localhost", address), *rest)[0] for address in ("127.0.0.1", "::ffff:127.0.0.1")]
+
+    monkeypatch.setattr(socket, "getaddrinfo", two_addresses)
+
+    async def elsewhere(peer):
+        with socket.socket() as deaf:
+            deaf.bind(("127.0.0.1", 0))
+            peer.url = "http://" + place.format(port=deaf.getsockname()[1])
+            await peer.ask()
+
+    with pytest.raises(error, match=words):
+        talk(elsewhere)
+
+
+def test_the_handshake_names_the_protocol_and_a_hang_up_in_it_is_no_timeout():
+    async def main():
+        async def hang_up(reader, writer):
+            hello.append(await reader.readexactly(int.from_bytes((await reader.readexactly(5))[3:])))
+            writer.close()
+
+        async with await asyncio.start_server(hang_up, "127.0.0.1", 0) as server:
+            peer = Peer([])
+            peer.transport = Transport(ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
+            peer.url = f"https://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+            with pytest.raises(httpx.ConnectError, match="it hung up"):
+                await peer.ask()
+
+    hello = []
+    anyio.run(main)
+    assert b"http/1.1" in hello[0]
+
+
+def test_a_refusal_whose_body_breaks_off_is_still_that_refusal():
+    async def refused(peer):
+        engine = SimpleNamespace(state=lambda kind, make: kind())
+        with pytest.raises(ProviderError) as caught:
+            await get_json(SimpleNamespace(engine=engine, env={}), peer.url, {})
+        return str(caught.value)
+
+    message, _ = talk(refused, [SIZED.replace(b"200 OK", b"401 No")[:-2], HANG_UP])
+    assert "401" in message and "broke" not in message

@@ -5,7 +5,7 @@ import os
 import re
 import ssl
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -132,7 +132,10 @@ async def open_response(
             if response.status_code >= 300:
                 from duscode.http_errors import failure
 
-                raise failure(response.status_code, await read_json(response), response.headers)
+                said = ""
+                with suppress(httpx.TransportError):  # a server that refuses a large request may hang up at once
+                    said = await read_json(response)
+                raise failure(response.status_code, said, response.headers)
             yield response
         finally:
             if not response.is_closed:
@@ -154,7 +157,7 @@ def _explained(error: Exception, place: str, silence: float) -> ProviderError:
             return ProviderError(f"Cannot reach {place} ({str(error) or 'timed out'}). {advice}", "unreachable")
         case httpx.TimeoutException():
             return Silence(f"{place} was silent for {silence:g} s.", "transient")
-    return ProviderError(f"The connection to {place} broke: {error or type(error).__name__}.", "transient")
+    return ProviderError(f"The connection to {place} broke: {str(error) or type(error).__name__}.", "transient")
 
 
 async def get_json(

@@ -21,6 +21,7 @@ IDLE_SECONDS = 60
 _PORTS = {"http": 80, "https": 443}
 _MOST_WITHOUT_BODY = 256 * 1024  # bytes of headers or trailers
 _NAME, _CONTROL = re.compile(rb"[\w!#$%&'*+.^`|~-]+"), re.compile(rb"[\0\r\n]")
+_CONNECT_FAILED = re.compile(r"(\d+)\] Connect call failed")  # as asyncio words any cause, once for each address
 
 
 class Transport(httpx.AsyncBaseTransport):
@@ -29,16 +30,19 @@ class Transport(httpx.AsyncBaseTransport):
     def __init__(self, tls: ssl.SSLContext | None) -> None:
         self._tls = tls
         self._idle: list[_Connection] = []
+        if tls:
+            tls.set_alpn_protocols(["http/1.1"])
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         url, timeout = request.url, request.extensions["timeout"]
-        if url.scheme not in _PORTS or not url.raw_host:
+        if url.scheme not in _PORTS or not url.raw_host or not 0 <= (url.port or 0) < 2**16:
             raise httpx.UnsupportedProtocol(url.scheme)
         origin, message = (url.scheme, url.raw_host.decode(), url.port or _PORTS[url.scheme]), _encoded(request)
+        await anyio.lowlevel.checkpoint_if_cancelled()  # writing does not wait, and a request costs money
         connection = self._reuse(origin) or await self._connect(origin, timeout["connect"])
         answer = _Answer(connection, self._idle, timeout["read"])
         try:
-            connection.writer.write(message)
+            connection.transport.write(message)
             while not answer.status:
                 await answer.receive()
         except BaseException:
@@ -47,40 +51,61 @@ class Transport(httpx.AsyncBaseTransport):
         return httpx.Response(answer.status, headers=answer.headers, stream=answer)
 
     def _reuse(self, origin: Origin) -> "_Connection | None":
-        for connection in self._idle[::-1]:
-            if not (usable := connection.is_usable()):
-                connection.close()
-            if not usable or connection.origin == origin:
-                self._idle.remove(connection)
-                if usable:
-                    return connection
-        return None
+        for stale in [connection for connection in self._idle if not connection.is_usable()]:
+            self._idle.remove(stale)
+            stale.close()
+        if found := next((connection for connection in self._idle[::-1] if connection.origin == origin), None):
+            self._idle.remove(found)
+        return found
 
     async def _connect(self, origin: Origin, seconds: float) -> "_Connection":
         scheme, host, port = origin
         tls = (self._tls or True) if scheme == "https" else None
+        connection = _Connection(origin)
         with _failing_as(httpx.ConnectError, httpx.ConnectTimeout, seconds):
-            return _Connection(origin, *await asyncio.open_connection(host, port, ssl=tls, happy_eyeballs_delay=0.25))
+            connection.transport, _ = await asyncio.get_running_loop().create_connection(
+                lambda: asyncio.StreamReaderProtocol(connection), host, port, ssl=tls, happy_eyeballs_delay=0.25
+            )
+        return connection
 
     async def aclose(self) -> None:
         while self._idle:
             self._idle.pop().close()
 
 
-class _Connection:
-    def __init__(self, origin: Origin, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self.origin, self.reader, self.writer = origin, reader, writer
-        self.idle_since = 0.0
+class _Connection(asyncio.StreamReader):
+    transport: asyncio.Transport
+
+    def __init__(self, origin: Origin) -> None:
+        super().__init__()
+        self.origin, self.idle_since = origin, 0.0
+        self._unread = 0
+        self._failure: BaseException | None = None
+
+    def feed_data(self, data: bytes) -> None:  # type: ignore[override]
+        self._unread += len(data)
+        super().feed_data(data)
+
+    def set_exception(self, exc: BaseException) -> None:
+        """What came before a reset is still read: a server may refuse a large request, and hang up on the rest."""
+        self._failure = exc
+        self.feed_eof()
+
+    async def receive(self) -> bytes:
+        if not (data := await self.read(2**16)) and self._failure:
+            raise self._failure
+        self._unread -= len(data)
+        return data
 
     def is_usable(self) -> bool:
-        if self.writer.is_closing() or time.monotonic() - self.idle_since > IDLE_SECONDS:
+        if self._unread or self.transport.is_closing() or time.monotonic() - self.idle_since > IDLE_SECONDS:
             return False
         poll = select.poll()  # the server may have hung up since the loop last looked
-        poll.register(self.writer.get_extra_info("socket"), select.POLLIN)
+        poll.register(self.transport.get_extra_info("socket"), select.POLLIN)
         return not poll.poll(0)
 
     def close(self) -> None:
-        self.writer.transport.abort()
+        self.transport.abort()
 
 
 class _Answer(httpx.AsyncByteStream):
@@ -95,7 +120,10 @@ class _Answer(httpx.AsyncByteStream):
         self._parser = HttpResponseParser(self)
         # Servers' slips that other clients forgive. They endanger only a proxy, which passes messages on.
         self._parser.set_dangerous_leniencies(
-            lenient_chunked_length=True, lenient_optional_cr_before_lf=True, lenient_spaces_after_chunk_size=True
+            lenient_chunked_length=True,
+            lenient_headers=True,
+            lenient_optional_cr_before_lf=True,
+            lenient_spaces_after_chunk_size=True,
         )
 
     def on_header(self, name: bytes, value: bytes) -> None:
@@ -120,7 +148,7 @@ class _Answer(httpx.AsyncByteStream):
 
     async def receive(self) -> None:
         with _failing_as(httpx.ReadError, httpx.ReadTimeout, self._patience):
-            data = await self._connection.reader.read(2**16)
+            data = await self._connection.receive()
         self._without_body += len(data)
         try:
             self._parser.feed_data(data)
@@ -146,7 +174,7 @@ class _Answer(httpx.AsyncByteStream):
 
     async def aclose(self) -> None:
         del self._parser  # which refers back to this
-        if self._whole and self._reusable:
+        if self._whole and self._reusable and self.status < 400:  # a refusal may leave the request half read
             self._connection.idle_since = time.monotonic()
             self._idle.append(self._connection)
         else:
@@ -169,6 +197,6 @@ def _failing_as(failure: type[Exception], timeout: type[Exception], seconds: flo
             yield
     except TimeoutError as error:
         raise timeout("") from error
-    except OSError as error:
-        refused = isinstance(error, ConnectionRefusedError)  # which asyncio words as "Connect call failed"
-        raise failure(os.strerror(error.errno or 0) if refused else str(error)) from error
+    except (OSError, UnicodeError) as error:  # the second for a host's name that cannot be one
+        causes = dict.fromkeys(os.strerror(int(number)) for number in _CONNECT_FAILED.findall(str(error)))
+        raise failure(", ".join(causes) or str(error) or "it hung up") from error
