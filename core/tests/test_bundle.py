@@ -77,3 +77,23 @@ def test_a_place_that_cannot_be_written_costs_only_time(folder):
     (folder / "bundle").mkdir()
     assert launch(folder)[1:3] == [1, 1]
     assert sorted(path.name for path in folder.iterdir()) == ["bundle", "first", "second"]
+
+
+ODD_MODULES = """
+import sys
+from importlib.util import LazyLoader, module_from_spec, spec_from_file_location
+from duscode._kernel.bundle import Bundle
+
+sys.dont_write_bytecode = False
+lazy, renamed = spec_from_file_location("lazy", "lazy.py"), spec_from_file_location("before", "second/alone.py")
+lazy.loader, renamed.name = LazyLoader(lazy.loader), "after"
+sys.modules.update(lazy=module_from_spec(lazy), after=module_from_spec(renamed))
+lazy.loader.exec_module(sys.modules["lazy"])
+Bundle("bundle").save()
+"""
+
+
+def test_saving_neither_loads_a_lazy_module_nor_trips_on_a_renamed_one(folder):
+    (folder / "lazy.py").write_text("import a_library_that_is_not_installed\n")
+    subprocess.run([sys.executable, "-c", ODD_MODULES], cwd=folder, check=True)
+    assert (folder / "bundle").exists()

@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+import pytest
+
 PROGRAM = """
 import sys
 from duscode._kernel.postponed import postpone
@@ -15,3 +17,19 @@ print(next(csv.reader(["a,b"])), httpx.URL("http://é.invalid").raw_host, ZipFil
 def test_a_postponed_module_loads_only_when_it_is_used():
     printed = subprocess.check_output([sys.executable, "-c", PROGRAM], text=True).splitlines()
     assert printed == ["False False", "['a', 'b'] b'xn--9ca.invalid' True"]
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        "import importlib.util; print(importlib.util.find_spec('idna').origin)",
+        "import importlib.resources; print(importlib.resources.files('idna'))",
+        "import csv; print(dir(csv), csv.__doc__)",
+        "import mimetypes; mimetypes.knownfiles = []; print(sys.modules['mimetypes'].init.__globals__['knownfiles'])",
+        "sys.modules['_lzma'] = None\ntry: import lzma\nexcept ImportError: print('this Python has no lzma')",
+    ],
+)
+def test_a_library_sees_no_difference(program):
+    starts = "import sys\n", "import sys, duscode._kernel.postponed as p; p.postpone()\n"
+    usual, postponed = (subprocess.check_output([sys.executable, "-c", start + program]) for start in starts)
+    assert postponed == usual != b""

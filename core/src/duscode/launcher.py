@@ -37,8 +37,8 @@ def _run(argv: list[str], typeahead: Typeahead | None) -> int:
     from duscode._kernel.postponed import postpone
     from duscode._kernel.precompiled import Precompiled
 
-    postpone()
     (precompiled := Precompiled()).install()
+    postpone()
     from duscode._kernel.cli import run_here
 
     status = run_here(argv, typeahead, declined)

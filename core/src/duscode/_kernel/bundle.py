@@ -78,7 +78,8 @@ class Bundle:
 
     def save(self) -> None:
         """Adds the modules that this process had to import as usual."""
-        specs = (getattr(module, "__dict__", {}).get("__spec__") for module in list(sys.modules.values()))
+        # Any other type of module may be a lazy one, which a look would load.
+        specs = (vars(module).get("__spec__") for module in list(sys.modules.values()) if type(module) is type(sys))
         missed = {s.name: s for s in specs if s and _is_plain(s) and not self._has(s)}
         if len(missed) < _WORTH_REWRITING or not may_keep(self._path):
             return
@@ -91,7 +92,7 @@ class Bundle:
                 else:
                     origin, place, length = self._table[name]
                     code = os.pread(self._file, length, self._start + place)
-            except (OSError, SyntaxError):  # it has been removed, or is being edited
+            except (OSError, SyntaxError, ValueError, ImportError):  # it is gone, being edited, or renamed
                 continue
             table[name] = origin, len(codes), len(code)
             codes += code
