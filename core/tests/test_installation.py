@@ -53,3 +53,9 @@ def test_a_damaged_file_is_replaced(launch, tmp_path, content):
     launch()
     (tmp_path / "kept").write_text(content)
     assert [launch(), launch()] == [2, 2]
+
+
+def test_a_file_that_is_damaged_but_still_json_is_replaced(launch, tmp_path):
+    launch()
+    (tmp_path / "kept").write_text((tmp_path / "kept").read_text().replace(", 1]", ", 7]"))
+    assert [launch(), launch()] == [2, 2]

@@ -1,4 +1,5 @@
 import json
+import os
 import sys
 
 import pytest
@@ -115,3 +116,29 @@ def test_a_deferred_tool_that_cannot_load_is_named_and_costs_only_itself(dus, mo
         ("ok", False),
     ]
     assert "'voices' failed" in run.of("notice.given")[0]["text"]
+
+
+@pytest.mark.usefixtures("shouter")
+@pytest.mark.parametrize("source", ["def broken(", "raise SystemExit('Install a driver first')"])
+def test_a_search_for_tools_goes_on_without_one_that_cannot_load(dus, source):
+    (dus.root / "site/whisperer.py").write_text(source)
+    dus.add(with_tools(Deferred("whisper", "whisperer"), Deferred("shout", "shouter")), "voices")
+    dus.expect_crashes = True
+    run = dus.run("Go", call("describe_tools", query="shouts"), call("whisper"), "Done")
+    found, called = run.of("call.ended")
+    assert (found["text"].splitlines()[0], called["status"]) == ("shout: Shouts.", "error")
+    assert "'voices' failed" in run.of("notice.given")[0]["text"]
+
+
+def test_a_plugin_that_is_reinstalled_within_seconds_is_seen_afresh(dus):
+    install(dus, "greeter", "")
+    site = dus.root / "site"
+    (site / "newer.py").write_text(GREETER)
+    entries, outputs = site / "greeter-1.0.dist-info/entry_points.txt", []
+    dus.env["PYTHONDONTWRITEBYTECODE"] = "1"
+    for seconds, module in enumerate(["greeter", "newer"]):
+        entries.write_text(f"[duscode.plugins]\ngreeter = {module}\n")
+        for path in (entries, site):
+            os.utime(path, (2**30 + seconds,) * 2)
+        outputs.append(dus.cli("greet", "Ada").stdout)
+    assert outputs == ["", "Hello, Ada\n"]

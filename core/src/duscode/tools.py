@@ -89,7 +89,11 @@ class Deferred(Tool[Any]):
 
     @cached_property
     def _tool(self) -> Tool[Any]:
-        for kind in vars(import_module(self._module)).values():
+        try:
+            module = import_module(self._module)
+        except SystemExit as error:  # as a library may that lacks something
+            raise ImportError(f"{self._module} tried to exit: {error}") from error
+        for kind in vars(module).values():
             if isinstance(kind, type) and issubclass(kind, Tool) and getattr(kind, "name", "") == self.name:
                 return kind(*self._arguments)
         raise LookupError(f"{self._module} defines no tool '{self.name}'")

@@ -38,12 +38,15 @@ class DescribeTools(Tool[DescribeArgs]):
         if not call.session.tools.all().keys() >= set(words):
             await call.session.tools.reload()
         tools = {name: tool for name, tool in call.session.tools.all().items() if tool.listing != "unlisted"}
+        named = [tools[word] for word in words if word in tools]
 
-        def hits(tool: Tool[Any]) -> int:
-            return sum(word.lower() in f"{tool.group} {tool.name} {tool.description}".lower() for word in words)
+        def hits(spec: ToolSpec) -> int:
+            text = f"{tools[spec.name].group} {spec.name} {spec.description}".lower()
+            return sum(word.lower() in text for word in words)
 
-        found = [tools[w] for w in words if w in tools] or sorted(filter(hits, tools.values()), key=hits, reverse=True)
-        lines = [f"{t.name}: {t.description}\n{json.dumps(t.schema())}" for t in found[:_MOST_DESCRIBED]]
+        specs = list(filter(None, map(call.session.tools._spec, named or tools.values())))
+        found = specs if named else sorted(filter(hits, specs), key=hits, reverse=True)
+        lines = [f"{t.name}: {t.description}\n{json.dumps(t.parameters)}" for t in found[:_MOST_DESCRIBED]]
         if rest := found[_MOST_DESCRIBED:]:
             lines.append("Also: " + ", ".join(tool.name for tool in rest))
         return "\n\n".join(lines) or f"No tool matches '{args.query}'."
@@ -98,7 +101,7 @@ class Catalogue:
                 return ToolSpec(name=tool.name, **describe())
             package = tool._module.partition(".")[0]
             return ToolSpec(name=tool.name, **self._recall(f"{tool._module}:{tool.name}", describe, package))
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             self._session.hooks.crashed(self._plugins[tool.name], error)
             return None
 

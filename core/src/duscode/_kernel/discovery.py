@@ -1,8 +1,12 @@
 """Asks stevedore for the installed plugins."""
 
+import struct
 from typing import Any
 
-from stevedore import ExtensionManager
+from stevedore import ExtensionManager, _cache
+
+# Its own cache rounds the times of files to two minutes, and so would miss a plugin that was just reinstalled.
+vars(_cache)["_ftobytes"] = struct.Struct("d").pack
 
 
 class EntryPoints(ExtensionManager[object]):

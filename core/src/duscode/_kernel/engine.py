@@ -106,7 +106,7 @@ class Engine(Scope):
         wanted = str(folder.resolve())
         return next((h.id for h in newest_first(self.places.sessions) if h.folder == wanted and not h.owner), "")
 
-    def record_crash(self, source: str, error: Exception, redactor: Callable[[str], str] = str) -> str:
+    def record_crash(self, source: str, error: BaseException, redactor: Callable[[str], str] = str) -> str:
         """Keeps the traceback, and returns words that say where."""
         path = self.places.state / "crashes.log"
         text = f"{time.ctime()}: {source}\n{''.join(traceback.format_exception(error))}\n"

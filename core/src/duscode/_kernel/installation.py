@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 from duscode._kernel.bundle import keep, may_keep
 
 T = TypeVar("T")
-_VERSION = 1
+_VERSION = 2
 _SETTLING_SECONDS = 2
 
 
@@ -27,8 +27,9 @@ class Installation:
         self._kept: dict[str, list[Any]] = {}  # the stamps of its packages, and the value
         self._unsaved = False
         with suppress(OSError, ValueError, TypeError), open(path, "rb") as file:
-            version, folders, kept = json.load(file)
-            self._kept = kept if (version, folders) == (_VERSION, self._folders) else {}
+            version, folders, checksum, kept = json.load(file)
+            if (version, folders, checksum) == (_VERSION, self._folders, zlib.crc32(str.encode(kept))):
+                self._kept = json.loads(kept)
 
     def entry_points(self, group: str) -> dict[str, list[str]]:
         """For each name, its module and then the attributes that lead to its object."""
@@ -58,7 +59,8 @@ class Installation:
         distributions = (found for folder in sys.path for found in Path(folder).glob("*-info"))
         changes = _changes(map(str, chain(distributions, *map(_files_of, self._packages))))
         if max(changes.values(), default=0) < self._began - _SETTLING_SECONDS:
-            keep(self._path, json.dumps([_VERSION, self._folders, self._kept]).encode())
+            kept = json.dumps(self._kept)
+            keep(self._path, json.dumps([_VERSION, self._folders, zlib.crc32(kept.encode()), kept]).encode())
 
 
 def _stamp(paths: Iterable[str]) -> int:

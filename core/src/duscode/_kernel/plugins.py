@@ -168,7 +168,7 @@ class Dispatcher:
         if hook in _PROTECTIONS:
             raise DusError(f"The plugin '{plugin}' failed in `{hook}`, so nothing was run: {error}") from error
 
-    def crashed(self, plugin: str, error: Exception) -> None:
+    def crashed(self, plugin: str, error: BaseException) -> None:
         problem = str(error) if isinstance(error, DusError) else f"{type(error).__name__}: {error}"
         said = problem + getattr(error, "sqlite_errorname", "")
         problem = _DISK_FULL if any(words in said for words in _NO_ROOM) else problem
