@@ -91,7 +91,7 @@ def talk(conversation, *scripts):
 
 
 async def twice(peer):
-    return [await peer.ask(), await peer.ask()]
+    return [await peer.ask(content=b"{}"), await peer.ask(content=b"{}")]
 
 
 @pytest.mark.parametrize(

@@ -48,6 +48,7 @@ class Transport(httpx.AsyncBaseTransport):
         except BaseException:
             connection.close()
             raise
+        answer.cut_short = answer.status >= 400 and bool(request.content)
         return httpx.Response(answer.status, headers=answer.headers, stream=answer)
 
     def _reuse(self, origin: Origin) -> "_Connection | None":
@@ -117,6 +118,7 @@ class _Answer(httpx.AsyncByteStream):
         self.headers: list[tuple[bytes, bytes]] = []
         self._body: list[bytes] = []
         self._whole = self._reusable = False
+        self.cut_short = False  # the request may be, by a server that refuses it
         self._parser = HttpResponseParser(self)
         # Servers' slips that other clients forgive. They endanger only a proxy, which passes messages on.
         self._parser.set_dangerous_leniencies(
@@ -174,7 +176,7 @@ class _Answer(httpx.AsyncByteStream):
 
     async def aclose(self) -> None:
         del self._parser  # which refers back to this
-        if self._whole and self._reusable and self.status < 400:  # a refusal may leave the request half read
+        if self._whole and self._reusable and not self.cut_short:
             self._connection.idle_since = time.monotonic()
             self._idle.append(self._connection)
         else:

@@ -20,7 +20,8 @@ async def warm_up(engine: Engine) -> None:
             session.models.providers()
             session.hooks.collect("commands")
             for tool in session.tools.all().values():
-                tool.schema()
+                with suppress(Exception):  # a real session names the plugin, and goes on without the tool
+                    tool.schema()
         finally:
             await session.close()
             await engine.unload(session.project)

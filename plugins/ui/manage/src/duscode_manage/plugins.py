@@ -1,7 +1,6 @@
 """dus plugins: what is installed in the environment that runs Duscode, and what is switched on."""
 
 import os
-import random
 import re
 import shutil
 import sys
@@ -92,11 +91,6 @@ async def _add(session: Session, args: AddArgs) -> str:
         raise UsageError(f"{args.source} does not exist. Give a folder, a wheel, a git URL or a package's name.")
     before = _installed()
     await _run_installer(session, "install", *["--editable"] * args.editable, source)
-    for entry in _installed().values():
-        for file in (entry.dist and entry.dist.files) or ():
-            # stevedore's cache rounds this file's time to two minutes, and would miss a quick reinstall.
-            if file.name == "entry_points.txt" and not str(entry.dist and entry.dist.version).endswith("+dus"):
-                os.utime(Path(file.locate()), (0, random.uniform(1e9, 1.7e9)))
     added = [name for name in _installed() if name not in before]
     return f"Installed {', '.join(added)}." if added else f"Installed {args.source}; it brings no new plugin."
 
