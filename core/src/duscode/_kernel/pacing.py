@@ -7,7 +7,7 @@ from typing import Any
 Deliver = Callable[[dict[str, Any]], None]
 INTERVAL = 0.05
 _LIVE_OUTPUT = 65536  # characters of a command's output that one interval shows; its result has the rest
-_ROUTINE, _ROUTINE_SECONDS = {"request.ended", "step.ended", "call.started", "call.ended"}, 0.005
+_ROUTINE, _ROUTINE_SECONDS = {"request.ended", "step.ended", "call.started", "call.ended"}, 0.02
 
 
 class Delay:

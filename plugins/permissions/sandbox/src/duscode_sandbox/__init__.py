@@ -23,7 +23,6 @@ from duscode.api import (
     hook,
 )
 from duscode.contracts import Modes, Sandbox
-from duscode.programs import Deed
 
 if TYPE_CHECKING:
     from duscode_sandbox.box import Box
@@ -66,6 +65,8 @@ async def _guard(effect: Effect, call: Call) -> Verdict | None:
 
     if call.session.settings(SandboxSettings).sandbox != "always" or call.origin == "user":
         return None
+    from duscode.programs import Deed
+
     if isinstance(effect, Act) and effect.name == Deed.UNSANDBOXED:
         return Confirm(f"it would {effect.name}")
     if isinstance(effect, Run) and effect.extent == "anything" and await _box(call.session).problem():
