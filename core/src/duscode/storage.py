@@ -12,8 +12,13 @@ from typing import Any
 from duscode.errors import UsageError
 
 
-def write_atomically(path: Path, content: bytes, *, private: bool = False, sync: bool = True) -> None:
-    """Replaces what `path` points to. A symlink stays one, and an existing file keeps its mode and owner."""
+def write_atomically(
+    path: Path, content: bytes, *, private: bool = False, sync: bool = True, drafts: Path | None = None
+) -> None:
+    """Replaces what `path` points to. A symlink stays one, and an existing file keeps its mode and owner.
+
+    A kill at the last moment leaves the new content under a name of its own: in `drafts` if it can, else beside `path`.
+    """
     target = os.path.realpath(path) if os.path.islink(path) else os.path.join(os.curdir, path)
     folder = os.path.dirname(target)
     try:
@@ -36,7 +41,7 @@ def write_atomically(path: Path, content: bytes, *, private: bool = False, sync:
             if sync:
                 os.fsync(descriptor)
             if nameless is not None:
-                os.link(f"/proc/self/fd/{descriptor}", draft, src_dir_fd=descriptor)  # which makes it follow the link
+                draft = _name(descriptor, draft, drafts)
             os.replace(draft, target)
     except BaseException as error:
         with suppress(FileNotFoundError):
@@ -47,6 +52,17 @@ def write_atomically(path: Path, content: bytes, *, private: bool = False, sync:
     if sync:
         with _opened(folder) as directory:
             os.fsync(directory)
+
+
+def _name(descriptor: int, draft: str, drafts: Path | None) -> str:
+    def link(name: str) -> str:
+        os.link(f"/proc/self/fd/{descriptor}", name, src_dir_fd=descriptor)  # which makes it follow the link
+        return name
+
+    if drafts:
+        with suppress(OSError):  # it may be on another file system
+            return link(f"{drafts}/{os.path.basename(draft)}")
+    return link(draft)
 
 
 def _open_nameless(folder: str, mode: int) -> int | None:

@@ -105,13 +105,13 @@ def _write_all(plan: Plan) -> None:
             (os.rmdir if is_folder(step.before) else os.unlink)(root / step.path)
     for step in plan.steps:
         if step.after:
-            _write(root / step.path, mode_of(step.after), plan.blobs.get(blob_of(step.after), b""))
+            _write(root / step.path, mode_of(step.after), plan.blobs.get(blob_of(step.after), b""), plan.store.git_dir)
     for step in reversed(plan.steps):  # last, since a folder may become read-only
         if is_folder(step.after):
             os.chmod(root / step.path, stat.S_IMODE(mode_of(step.after)))
 
 
-def _write(place: Path, mode: int, content: bytes) -> None:
+def _write(place: Path, mode: int, content: bytes, drafts: Path) -> None:
     (place if stat.S_ISDIR(mode) else place.parent).mkdir(parents=True, exist_ok=True)
     if stat.S_ISLNK(mode):
         os.symlink(content, os.fsencode(place))
@@ -119,7 +119,7 @@ def _write(place: Path, mode: int, content: bytes) -> None:
         if place.exists() and place.stat().st_nlink > 1 and os.access(place, os.W_OK):
             place.write_bytes(content)  # a rename would part it from its hard links
         else:
-            write_atomically(place, content, private=not place.exists(), sync=False)
+            write_atomically(place, content, private=not place.exists(), sync=False, drafts=drafts)
         os.chmod(place, stat.S_IMODE(mode))
 
 

@@ -68,7 +68,7 @@ class Changer(Tool[A]):
         change, diff = await self._checked(_judged(call), args, call)
         content = change.after.encode(errors="surrogateescape")
         if change.after != change.before:
-            save(change.path, content)
+            save(call, change.path, content)
             call.changed.append(change.path)
         summary = f"{args.path} already has this content." if change.after == change.before else change.summary
         return Result(text=summary, diff=diff, data={"seen": Seen.of(call).record(change.path, content)})

@@ -74,9 +74,9 @@ def load(path: Path, shown: str) -> bytes:
         return file.read()
 
 
-def save(path: Path, content: bytes) -> None:
+def save(call: Call, path: Path, content: bytes) -> None:
     if not os.path.exists(path) or os.stat(path).st_nlink == 1 or not _PACKAGE_FOLDERS.isdisjoint(path.parts):
-        write_atomically(path, content, sync=False)
+        write_atomically(path, content, sync=False, drafts=call.session.checkout.git_dir)
         return
     with path.open("r+b") as file:  # a rename would part it from its hard links
         if content and hasattr(os, "posix_fallocate"):

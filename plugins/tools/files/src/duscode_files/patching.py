@@ -95,7 +95,7 @@ class ApplyPatch(Tool[PatchArgs]):
         steps = await _steps(args, call)
         with ExitStack() as undo:
             for step in steps:
-                _carry_out(step, undo)
+                _carry_out(call, step, undo)
             undo.pop_all()
         seen, digests = Seen.of(call), dict[str, str]()
         for step in steps:
@@ -141,7 +141,7 @@ def _entry(text: str, call: Call) -> Path:
     return call.path(text) if name in ("", ".", "..") or "\0" in name else call.path(folder or ".") / name
 
 
-def _carry_out(step: _Step, undo: ExitStack) -> None:
+def _carry_out(call: Call, step: _Step, undo: ExitStack) -> None:
     path = step.path
     if step.after is None:
         link, mode = path.is_symlink() and os.readlink(path), path.lstat().st_mode
@@ -150,18 +150,18 @@ def _carry_out(step: _Step, undo: ExitStack) -> None:
             undo.callback(path.symlink_to, link)
         else:
             undo.callback(path.chmod, mode)
-            undo.callback(save, path, _bytes(step.before or ""))
+            undo.callback(save, call, path, _bytes(step.before or ""))
         return
     if step.target:  # a rename keeps the mode
         step.target.parent.mkdir(parents=True, exist_ok=True)
         path = path.rename(step.target)
         undo.callback(path.rename, step.path)
     if step.after != step.before:
-        save(path, _bytes(step.after))
+        save(call, path, _bytes(step.after))
         if step.before is None:
             undo.callback(path.unlink)
         else:
-            undo.callback(save, path, _bytes(step.before))
+            undo.callback(save, call, path, _bytes(step.before))
 
 
 def _bytes(text: str) -> bytes:
