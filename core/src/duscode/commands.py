@@ -4,7 +4,6 @@ import argparse
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum
-from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
@@ -15,8 +14,6 @@ from duscode.views import Record, View
 
 if TYPE_CHECKING:
     from duscode._kernel.session import Session
-
-_HELP_WIDTH = 78
 
 
 class Takes(Enum):
@@ -90,10 +87,6 @@ class HelpWanted(DusError):
 
 class Parser(argparse.ArgumentParser):
     """Raises instead of printing and exiting, because the daemon parses for its clients."""
-
-    def __init__(self, **options: Any) -> None:
-        # A fixed width, since the terminal to measure may be another process's.
-        super().__init__(formatter_class=partial(argparse.HelpFormatter, width=_HELP_WIDTH), **options)
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message}. See `{self.prog} --help`.")

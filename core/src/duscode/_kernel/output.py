@@ -101,9 +101,6 @@ class Capture:
 
 
 def capped(session: "Session", text: str, limit: int = 0) -> str:
-    masked = session.redactor(text) if len(text) <= MAX_BYTES and text.isascii() else None
-    if masked is not None and len(masked) <= (limit or session.result_limit) and masked.count("\n") <= MAX_LINES:
-        return masked
     capture = Capture(session, limit)
     capture.write(text)
     return capture.finish()

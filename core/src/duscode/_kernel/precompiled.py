@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _NEWEST_CHECKED = (3, 13)
-_FIXED_PATTERNS = ("argparse", "stevedore._cache")  # they make theirs as they run, but from constants
+_FIXED_PATTERNS = ("argparse",)  # it makes its own as it runs, but from constants
 _MOST_ENTRIES = 4000  # upgrades leave unused ones behind; past this it starts afresh
 
 

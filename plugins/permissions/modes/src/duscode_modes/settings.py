@@ -1,5 +1,6 @@
 """The settings of the modes."""
 
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -32,7 +33,7 @@ class ModeSettings(Settings):
 
 class SessionModes:
     def __init__(self, session: Session) -> None:
-        self._session, self.file = session, session.engine.places.home / "permissions.json"
+        self._session = session
 
     @property
     def current(self) -> Mode:
@@ -46,3 +47,7 @@ class SessionModes:
         home, start = str(session.engine.places.user), Path(session.log.header.folder)  # nor is a worktree
         named = self._session.settings(ModeSettings).add_dir
         return [(start / (home + n[1:] if n.split("/")[0] == "~" else n)).resolve() for n in named]
+
+    @cached_property
+    def file(self) -> Path:
+        return self._session.engine.places.home / "permissions.json"
